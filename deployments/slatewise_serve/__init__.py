@@ -1,0 +1,1 @@
+"""Ray Serve deployments, the HTTP and gRPC interfaces, and their client."""

@@ -1,0 +1,1 @@
+"""The built-in re-rankers and scorers, registered through entry points like any other."""

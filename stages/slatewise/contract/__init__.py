@@ -1,0 +1,1 @@
+"""The types that every stage, plugin and interface agrees on. Imports no other layer."""
