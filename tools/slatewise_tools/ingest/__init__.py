@@ -1,0 +1,6 @@
+"""Turns files, or arrays and columns, into a catalogue."""
+
+from slatewise_tools.ingest.learning import learn_vectors
+from slatewise_tools.ingest.writing import write_catalog
+
+__all__ = ["learn_vectors", "write_catalog"]

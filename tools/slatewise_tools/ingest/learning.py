@@ -1,0 +1,55 @@
+"""Learns vectors from interactions by alternating least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from slatewise.catalog import Interactions
+from slatewise.catalog.storage import Model
+from slatewise.contract.columns import Vectors
+from slatewise.contract.errors import InputError
+
+DIMENSION = 64
+ITERATIONS = 15
+
+
+class Learnt(NamedTuple):
+    """Vectors by row; zeros for an item or user with no interaction of positive weight."""
+
+    items: Vectors
+    users: Vectors
+    model: Model
+
+
+def learn_vectors(
+    interactions: Interactions,
+    users: int,
+    items: int,
+    dimension: int = DIMENSION,
+    *,
+    regularization: float = 30.0,
+    alpha: float = 4.0,
+    on_iteration: Callable[[], object] = lambda: None,
+) -> Learnt:
+    """Fit implicit ALS (Hu, Koren and Volinsky 2008). The same input gives the same vectors."""
+    from implicit.cpu.als import AlternatingLeastSquares
+    from scipy.sparse import csr_matrix
+    from threadpoolctl import threadpool_limits
+
+    liked = interactions.take(interactions.weights > 0)
+    if not len(liked.weights):
+        raise InputError("no interaction has a weight above 0, so no vectors can be learnt")
+    model = Model(
+        regularization=regularization, alpha=alpha, typical_weight=float(np.median(liked.weights))
+    )
+    matrix = csr_matrix((liked.weights, (liked.users, liked.items)), (users, items))
+    matrix.data = 1 + model.confidence(matrix.data)
+    with threadpool_limits(1, "blas"):  # implicit runs its own threads
+        als = AlternatingLeastSquares(
+            dimension, regularization, iterations=ITERATIONS, random_state=0
+        )
+        als.fit(matrix.astype(np.float32), show_progress=False, callback=lambda *_: on_iteration())
+    return Learnt(als.item_factors, als.user_factors, model)

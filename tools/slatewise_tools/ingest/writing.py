@@ -1,0 +1,158 @@
+"""Writes a whole catalogue from arrays and columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from slatewise.catalog import Interactions, storage
+from slatewise.catalog.tables import Ids
+from slatewise.contract import limits
+from slatewise.contract.columns import (
+    COUNTS,
+    EXPLORE_ONLY,
+    ID,
+    VECTOR,
+    Column,
+    Floats,
+    Keys,
+    Labels,
+    Value,
+    Vectors,
+    column_of,
+    keys_of,
+)
+from slatewise.contract.errors import InputError
+from slatewise_tools.ingest.versions import Draft, locked, point_to
+
+RESERVED = (ID, VECTOR, EXPLORE_ONLY, *COUNTS)
+_NO_INTERACTIONS = Interactions(np.empty(0, int), np.empty(0, int), np.empty(0), np.empty(0))
+
+Columns = Mapping[str, Column | Sequence[Value]]
+
+
+def write_catalog(
+    root: str | Path,
+    ids: Keys | Sequence[str],
+    vectors: ArrayLike | None = None,
+    attributes: Columns | None = None,
+    *,
+    user_ids: Keys | Sequence[str] = (),
+    user_vectors: ArrayLike | None = None,
+    user_features: Columns | None = None,
+    interactions: Interactions | None = None,
+    model: storage.Model | None = None,
+) -> str:
+    """Write a new version into the folder `root`, make it the current one, and return its name.
+
+    Items and users keep the order given, and `interactions` refers to them by position. A vector
+    of zeros is a missing one. `model` says how the vectors were learnt, if by `learn_vectors`.
+    """
+    root, keys, user_keys = Path(root), _keys(ids), _keys(user_ids)
+    if not len(keys):
+        raise InputError("a catalogue needs at least one item")
+    item_matrix, user_matrix = (
+        checked_vectors(vectors, keys),
+        checked_vectors(user_vectors, user_keys),
+    )
+    if user_matrix.shape[1] not in (0, item_matrix.shape[1]):
+        raise InputError(
+            f"users' vectors have {user_matrix.shape[1]} numbers and items' {item_matrix.shape[1]}"
+        )
+    if reserved := sorted(set(attributes or ()) & set(RESERVED)):
+        raise InputError(f"the attribute name {reserved[0]!r} is reserved; choose another")
+    with locked(root):
+        draft = Draft(root)
+        _save_table(draft, "items", keys, item_matrix, attributes or {})
+        _save_table(draft, "users", user_keys, user_matrix, user_features or {})
+        _save_history(draft, interactions or _NO_INTERACTIONS, len(user_keys), len(keys))
+        if model:
+            draft.manifest.model = model
+            gram = item_matrix.T @ item_matrix + model.regularization * np.eye(item_matrix.shape[1])
+            draft.save("gram", gram)
+        save_blocks(draft, _blocked_before(root))
+        point_to(root, version := draft.finish())
+    return version
+
+
+def checked_vectors(vectors: ArrayLike | None, keys: Keys) -> Vectors:
+    """One finite float32 row for each key."""
+    if vectors is None:
+        return np.zeros((len(keys), 0), np.float32)
+    with np.errstate(over="ignore"):
+        matrix = np.ascontiguousarray(vectors, np.float32)
+    if matrix.ndim != 2 or len(matrix) != len(keys):
+        raise InputError(f"expected {len(keys):,} vectors, not an array of shape {matrix.shape}")
+    if matrix.shape[1] > limits.DIMENSIONS:
+        raise InputError(f"a vector may have {limits.DIMENSIONS} numbers, not {matrix.shape[1]}")
+    if len(bad := np.flatnonzero(~np.isfinite(np.einsum("ij,ij->i", matrix, matrix)))):
+        raise InputError(f"the vector of {keys[bad[0]].decode()!r} holds NaN or a huge number")
+    return matrix
+
+
+def save_popularity(draft: Draft, counts: Floats, first_seen: Floats) -> None:
+    """Write the items' popularity, and their order by it and by age."""
+    draft.save("popularity", (1 + np.log1p(counts)) / (1 + np.log1p(counts.max())), 0)
+    draft.save("order.popular", np.argsort(-counts, kind="stable"))
+    draft.save("order.new", np.argsort(first_seen, kind="stable")[::-1])
+
+
+def save_blocks(draft: Draft, keys: Keys) -> None:
+    """Block these ids and no others. One that is no item stays listed, in case it returns."""
+    draft.save("blocked.ids", keys)
+    ids = Ids(
+        {name: draft.load(name) for name in ("items.ids", "items.ids.sorted", "items.ids.rows")},
+        "items",
+    )
+    mask = np.zeros(len(ids.keys), np.bool_)
+    mask[ids.rows(keys)] = True
+    if mask[:-1].any():
+        draft.save("blocked.mask", mask[:-1])
+    else:
+        draft.drop("blocked.mask.npy")
+
+
+def _blocked_before(root: Path) -> Keys:
+    if not (root / storage.POINTER).exists():
+        return keys_of(())
+    folder = storage.folder_of(root, storage.current_version(root))
+    return storage.load(folder, only="blocked.ids")[1]["blocked.ids"]
+
+
+def _keys(ids: Keys | Sequence[str]) -> Keys:
+    return ids if isinstance(ids, np.ndarray) and ids.dtype.kind == "S" else keys_of(map(str, ids))
+
+
+def _save_table(draft: Draft, table: str, keys: Keys, vectors: Vectors, given: Columns) -> None:
+    columns = {name: _column(values) for name, values in given.items()}
+    for name, column in columns.items():
+        if len(column) != len(keys):
+            raise InputError(f"{name!r} has {len(column):,} values for {len(keys):,} {table}")
+    draft.save_ids(table, keys)
+    draft.save(f"{table}.vectors", vectors, 0)
+    draft.save_columns(table, columns)
+
+
+def _column(values: Any) -> Column:
+    if isinstance(values, Labels) or (
+        isinstance(values, np.ndarray) and values.dtype.kind in "biuf"
+    ):
+        return values
+    return column_of(values)
+
+
+def _save_history(draft: Draft, given: Interactions, users: int, items: int) -> None:
+    # An unknown time counts as the oldest, and equal times keep the order given.
+    times = np.nan_to_num(np.asarray(given.timestamps, np.float64), nan=-np.inf)
+    order = np.lexsort((times, given.users))
+    draft.save("history.offsets", np.r_[0, np.bincount(given.users, minlength=users).cumsum()])
+    draft.save("history.items", np.asarray(given.items, np.int64)[order])
+    draft.save("history.weights", np.asarray(given.weights, np.float64)[order])
+    draft.save("history.timestamps", np.asarray(given.timestamps, np.float64)[order])
+    first_seen = np.full(items, np.inf)
+    np.minimum.at(first_seen, given.items, times)
+    save_popularity(draft, np.bincount(given.items, given.weights > 0, items), first_seen)
