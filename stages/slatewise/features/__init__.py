@@ -1,0 +1,5 @@
+"""Item, user and request features: from the catalogue, from Feast, and from declared defaults."""
+
+from slatewise.features.features import Completed, Features, Fetched
+
+__all__ = ["Completed", "Features", "Fetched"]

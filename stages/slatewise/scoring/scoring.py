@@ -1,0 +1,47 @@
+"""Calling a pipeline's scorer, and what stands in when it fails."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from slatewise import workers
+from slatewise.contract.answers import Scores
+from slatewise.contract.candidates import Candidates
+from slatewise.contract.columns import Floats
+from slatewise.contract.context import Context
+from slatewise.contract.decision import Outcome
+from slatewise.contract.settings.pipeline import PluginSettings
+
+
+class Scored(NamedTuple):
+    """One score for each candidate: the scorer's if the outcome is `ok`, else the incoming."""
+
+    scores: Floats
+    outcome: Outcome = "ok"
+    detail: str = ""
+
+
+class Scoring:
+    """A pipeline's scorer, warm once built. With none, the incoming scores stand."""
+
+    def __init__(self, settings: PluginSettings | None, base: Path, path: str) -> None:
+        """`base` is the config's folder, and `path` the key that errors begin with."""
+        self.host = None if settings is None else workers.start("scorer", settings, base, path)
+        self.budget_ms = 0.0 if self.host is None else self.host.info.budget_ms
+
+    async def score(self, candidates: Candidates, context: Context) -> Scored:
+        """Score by `context.deadline_ns`. Never raises."""
+        if self.host is None or not len(candidates):
+            return Scored(candidates.scores)
+        answer = await self.host.call(candidates, context)
+        if isinstance(answer.value, Scores):
+            return Scored(np.asarray(answer.value.values), answer.outcome, answer.detail)
+        return Scored(candidates.scores, answer.outcome, answer.detail)
+
+    def close(self) -> None:
+        """Release the scorer and its workers."""
+        if self.host is not None:
+            self.host.close()
