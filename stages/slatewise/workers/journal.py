@@ -1,0 +1,28 @@
+"""The operator's log, as far as a plugin can cause lines in it."""
+
+import logging
+from time import monotonic
+
+from slatewise.workers.runner import log
+
+_LINES_A_SECOND = 100
+
+
+class Journal:
+    """Logs under a plugin's name, at a rate that a plugin cannot turn into a flood."""
+
+    def __init__(self, plugin: str) -> None:
+        self.plugin = plugin
+        self._until = 0.0
+        self._lines = 0
+
+    def write(self, level: int, text: str, logger: logging.Logger = log) -> bool:
+        """Log `text`. Returns False, having dropped it, once this second's share is used up."""
+        if (now := monotonic()) >= self._until:
+            self._until, self._lines = now + 1, 0
+        self._lines += 1
+        if self._lines <= _LINES_A_SECOND:
+            logger.log(level, "plugin %r: %s", self.plugin, text, extra={"plugin": self.plugin})
+        elif self._lines == _LINES_A_SECOND + 1:
+            log.warning("plugin %r logs too much; dropping the rest of this second", self.plugin)
+        return self._lines <= _LINES_A_SECOND
