@@ -114,6 +114,12 @@ def column_of(values: Sequence[Value]) -> Column:
     return Labels.of(values)
 
 
+def missing_vectors(vectors: Vectors) -> Rows:
+    """The rows that are all zeros. Reads one component of a row that is plainly not."""
+    suspects = np.flatnonzero(vectors[:, 0] == 0) if vectors.shape[1] else np.arange(len(vectors))
+    return suspects[~vectors[suspects].any(axis=1)] if len(suspects) else suspects
+
+
 def keys_of(ids: Iterable[str]) -> Keys:
     """Encode item ids."""
     return np.array([item.encode() for item in ids], np.bytes_)

@@ -92,7 +92,7 @@ class Decision:
     relaxed: tuple[str, ...]
     steps: list[StepReport]
     missing: dict[str, int]
-    """How many values were missing, by feature; `vector` counts a re-rank call's candidates."""
+    """How many values were missing, by feature or `vector`."""
     pipeline: str
     experiment: str | None
     arm: str | None

@@ -52,8 +52,10 @@ class PipelineSettings(Config):
 
     deadline_ms: PositiveFloat = Field(100.0, le=limits.DEADLINE_MS)
     retrieve: RetrieveSettings = Field(default_factory=RetrieveSettings)
-    score: PluginSettings | None = None
-    """The scorer of both calls. Without one, `recommend` uses `dot` and `rerank` keeps its own."""
+    score: PluginSettings | None = Field(default_factory=lambda: PluginSettings(plugin="dot"))
+    """The scorer; None keeps retrieval's scores. Any but `dot` also scores re-rank calls."""
+    exclude_seen: bool = True
+    """Never return an item of the user's history."""
     rules: tuple[AnyRule, ...] = ()
     rerank: tuple[StepSettings, ...] = Field(default_factory=lambda: (StepSettings(plugin="mmr"),))
 

@@ -1,0 +1,1 @@
+"""Runs re-ranking plugins, and makes a valid slate of whatever they answer."""
