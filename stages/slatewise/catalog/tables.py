@@ -5,32 +5,11 @@ Every column ends in one spare row of missing values, so that row −1 needs no 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
-
 from slatewise.catalog.storage import Arrays, Kinds
 from slatewise.contract.columns import Column, Keys, Labels, Rows
+from slatewise.contract.texts import Texts
 
 _FEW_VALUES = 1024
-
-
-class Texts(Sequence[str]):
-    """Strings that stay in shared memory, as UTF-8, until one is read."""
-
-    def __init__(self, data: NDArray[np.uint8], offsets: Rows) -> None:
-        self.data, self.offsets = data, offsets
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    def __getitem__(self, position: Any) -> Any:
-        at = range(len(self))[position]
-        if isinstance(at, range):
-            return [self[each] for each in at]
-        return self.data[self.offsets[at] : self.offsets[at + 1]].tobytes().decode()
 
 
 class Ids:

@@ -17,9 +17,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from slatewise.catalog import Catalog, storage
-from slatewise.catalog.tables import Texts
 from slatewise.contract.columns import Column, Keys, Labels
 from slatewise.contract.errors import InputError
+from slatewise.contract.texts import Texts
 
 _DRAFT = ".draft"
 
