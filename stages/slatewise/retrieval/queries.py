@@ -27,6 +27,8 @@ class Query(NamedTuple):
     seed: int = 0
     cosine: bool = False
     """Rank by angle, as "like this one" should: long vectors win every dot product."""
+    explore: bool = False
+    """Also offer items that only exploration may show."""
 
 
 class Retrieved(NamedTuple):

@@ -1,0 +1,113 @@
+"""From the user's files to a catalogue and a config."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slatewise.contract.columns import Column, Labels, keys_of
+from slatewise.contract.errors import InputError
+from slatewise_tools.ingest import names
+from slatewise_tools.ingest.learning import DIMENSION, learn_vectors
+from slatewise_tools.ingest.options import FileReport, Reading
+from slatewise_tools.ingest.reading import read_entities, read_interactions
+from slatewise_tools.ingest.versions import write_atomically
+from slatewise_tools.ingest.writing import write_catalog
+
+CONFIG_NAME = "slatewise.yaml"
+_CONFIG = """\
+# Written by `slatewise ingest`, which never changes it again. Test edits with `slatewise check`.
+catalog: .  # relative to this file
+topology: chained  # or fused: every replica runs all the stages
+pipelines:
+  default:
+    deadline_ms: 100
+    retrieve: {candidates: 500}
+    # rules:
+    #   - {type: cap, attribute: category, max: 3}
+    rerank:
+      - plugin: mmr
+        params: {diversity: 0.3}  # from 0, the order of the scores, to 1
+"""
+
+
+@dataclass
+class Report:
+    """What an ingest did."""
+
+    config: Path
+    version: str
+    files: dict[str, FileReport]
+    """By "items", "interactions" and "users"."""
+    notes: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join([*(line for f in self.files.values() for line in f.lines()), *self.notes])
+
+
+def ingest(
+    items: str | Path,
+    out: str | Path,
+    interactions: str | Path | None = None,
+    users: str | Path | None = None,
+    *,
+    vectors: Path | None = None,
+    user_vectors: Path | None = None,
+    item_columns: Sequence[str] | None = None,
+    interaction_columns: Sequence[str] | None = None,
+    user_columns: Sequence[str] | None = None,
+    dimension: int = DIMENSION,
+    progress: Callable[[str], object] = lambda _: None,
+    **options: Any,
+) -> Report:
+    """Write a new version of the catalogue in `out`. `options` are the fields of `Reading`."""
+    out, reading = Path(out), Reading(**options)
+    if user_vectors and not users:
+        raise InputError("--user-vectors needs --users, whose rows say whose vectors they are")
+    progress(f"Reading {items}")
+    keys, matrix, attributes, report = read_entities(
+        Path(items), names.ITEMS, reading, item_columns, vectors
+    )
+    files, events, model = {"items": report}, None, None
+    user_keys, user_matrix, features = keys_of(()), None, dict[str, Column]()
+    if users:
+        progress(f"Reading {users}")
+        user_keys, user_matrix, features, files["users"] = read_entities(
+            Path(users), names.USERS, reading, user_columns, user_vectors
+        )
+    if interactions:
+        progress(f"Reading {interactions}")
+        events, user_keys, files["interactions"] = read_interactions(
+            Path(interactions), reading, interaction_columns, keys, user_keys
+        )
+        features = {name: padded(column, len(user_keys)) for name, column in features.items()}
+        if user_matrix is not None:
+            user_matrix = np.pad(user_matrix, ((0, len(user_keys) - len(user_matrix)), (0, 0)))
+    if matrix is None and events and user_matrix is None:
+        matrix, user_matrix, model = learn_vectors(events, len(user_keys), len(keys), dimension)
+    version = write_catalog(
+        out,
+        keys,
+        matrix,
+        attributes,
+        user_ids=user_keys,
+        user_vectors=user_matrix,
+        user_features=features,
+        interactions=events,
+        model=model,
+    )
+    if not (config := out / CONFIG_NAME).exists():
+        write_atomically(config, _CONFIG)
+    return Report(config, version, files, [])
+
+
+def padded(column: Column, length: int) -> Column:
+    """A column with missing values added up to `length`."""
+    extra = (0, length - len(column))
+    if isinstance(column, Labels):
+        return Labels(np.pad(column.codes, (extra, (0, 0)), constant_values=-1), column.values)
+    return np.pad(column, extra, constant_values=np.nan)
