@@ -24,7 +24,7 @@ class Context:
     """How many items the slate should hold. There may be fewer candidates."""
     deadline_ns: int = NO_DEADLINE
     """When the step's time ends, on the clock of `time.monotonic_ns`."""
-    seed: int | tuple[int, ...] = 0
+    seed: int = 0
     rules: tuple[Rule, ...] = ()
     """The rules on the slate's make-up. Filters and boosts have been applied already."""
     shown: Candidates = NO_ITEMS
@@ -55,7 +55,7 @@ class Context:
         """Whether the plugin asked for `rng`."""
         return self._rng is not None
 
-    def for_step(self, deadline_ns: int, seed: int | tuple[int, ...]) -> Context:
+    def for_step(self, deadline_ns: int, seed: int) -> Context:
         """The same request, with a step's own deadline and random stream."""
         return Context(
             self.k,

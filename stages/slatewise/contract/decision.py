@@ -121,6 +121,21 @@ class Decision:
         """Whether any step's outcome was not `ok`."""
         return any(step.outcome != "ok" for step in self.steps)
 
+    def span_attributes(self) -> dict[str, str | int | bool]:
+        """What the request's span says. Traces travel further than logs, so no user is named."""
+        attributes: dict[str, str | int | bool | None] = {
+            "slate_id": self.slate_id,
+            "pipeline": self.pipeline,
+            "arm": self.arm,
+            "config_version": self.versions.config,
+            "catalog_version": self.versions.catalog,
+            "k": self.request.k,
+            "candidates": len(self.candidates),
+            "degraded": self.degraded,
+            "relaxed": ", ".join(self.relaxed) or None,
+        }
+        return {f"slatewise.{key}": value for key, value in attributes.items() if value is not None}
+
     def to_dict(self) -> dict[str, Any]:
         """The response to the caller."""
         return {

@@ -2,10 +2,15 @@
 
 from hashlib import blake2b
 
+from slatewise.contract.candidates import Candidates
+from slatewise.contract.context import Context
 from slatewise.contract.errors import RequestError, unknown
 from slatewise.contract.requests import Request
 from slatewise.contract.settings import DEFAULT_PIPELINE, Settings
 from slatewise.contract.settings.experiment import ExperimentSettings
+from slatewise.contract.stopwatch import TRACER
+from slatewise.pipeline.snapshot import Snapshot
+from slatewise.reranking.chain import Ranked
 
 
 def assign(experiment: ExperimentSettings, unit: str) -> str:
@@ -35,3 +40,25 @@ def pipeline_of(settings: Settings, request: Request) -> str:
     if request.pipeline not in pipelines:
         raise RequestError(f"pipeline: {unknown('pipeline', request.pipeline, pipelines)}")
     return request.pipeline
+
+
+async def mixture(
+    snapshot: Snapshot, arm: str, candidates: Candidates, context: Context, served: Ranked
+) -> float | None:
+    """The summed weight of the arms that give the `served` slate, if arms are drawn by request.
+
+    None if any arm's answer depended on its time or on chance, since the sum is then not exact.
+    """
+    experiment = snapshot.settings.experiment
+    if not experiment or experiment.unit != "request":
+        return None
+    agreeing = 0.0
+    for name, weight in experiment.arms.items():
+        ranked = served
+        if name != arm:
+            with TRACER.start_as_current_span(f"arm {name}"):
+                ranked = await snapshot.routes[name].reranking.run(candidates, context)
+        if ranked.draft.random or any(step.outcome != "ok" for step in ranked.steps):
+            return None
+        agreeing += weight * (ranked.positions.tolist() == served.positions.tolist())
+    return agreeing / sum(experiment.arms.values())

@@ -35,10 +35,15 @@ class Release(NamedTuple):
     """The release that a rollback returns to."""
 
 
+def config_version(settings: Settings) -> str:
+    """A hash of all in a config that a release can change."""
+    return hashlib.sha256(_encoded(settings)).hexdigest()[:12]
+
+
 def versions_of(settings: Settings) -> Versions:
     """The versions of a config as it stands, and of its catalogue's newest."""
-    config = hashlib.sha256(_encoded(settings)).hexdigest()[:12]
-    return Versions(config, settings.catalog and catalog.current_version(settings.catalog))
+    root = settings.catalog
+    return Versions(config_version(settings), catalog.current_version(root) if root else None)
 
 
 def settings_of(state: Path, config_version: str) -> Settings:

@@ -26,7 +26,7 @@ class Search:
         self.diversity = 0.0
         """The value that gave `best`."""
         self.finished = False
-        """False if the search stopped early because another probe would have passed the deadline."""
+        """False if the search stopped because another probe would have passed the deadline."""
         self._scores, self._reference = scores, scores.take(reference.indices)
         self._ceiling, self._deadline_ns = ceiling, deadline_ns
         self._trying = self._too_high = top

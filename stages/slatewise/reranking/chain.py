@@ -53,6 +53,9 @@ class Reranking:
         ]
         self.serving = [step for step in self.steps if not step.settings.shadow]
         """The steps that make the slate."""
+        self.budgets = {
+            each.name: each.budget_ms for step in self.serving for each in step.with_fallback()
+        }
         kernels.warm_up()
 
     async def run(

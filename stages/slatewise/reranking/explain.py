@@ -60,7 +60,7 @@ class _Trail:
             self.movers[place] = name
 
     def repaired(self) -> None:
-        """Apply the rules. An item's move is put down to a rule without which it lands elsewhere."""
+        """Apply the rules. A move is put down to a rule without which the item lands elsewhere."""
         rules = self._draft.context.rules
         if not rules:
             return

@@ -34,8 +34,8 @@ class Step:
         self.host = workers.start("reranker", settings, base, path)
         cleanup.callback(self.host.close)
         self.info = self.host.info
-        self.budget_ms = settings.budget_ms or self.info.budget_ms
-        self._stream = crc32(self.name.encode())
+        self.budget_ms = self.info.budget_ms
+        self._stream = crc32(self.name.encode()) << 31  # each step draws from its own stream
         if settings.max_relevance_loss is not None and (
             self.info.random or KNOB not in self.info.tunables
         ):
@@ -47,6 +47,10 @@ class Step:
         if settings.fallback:
             keys = dict(settings.fallback) | {"name": f"{self.name}.fallback"}
             self.fallback = Step(StepSettings(**keys), base, f"{path}.fallback", cleanup)
+
+    def with_fallback(self) -> list[Step]:
+        """This step, and its fallback if it has one."""
+        return [self, self.fallback] if self.fallback else [self]
 
     async def run(self, draft: Draft, overrides: Overrides, deadline_ns: int) -> list[StepReport]:
         """Move `draft` on, or leave it as it is if the plugin and its fallback both fail."""
@@ -66,16 +70,14 @@ class Step:
             if watch.span:
                 watch.span.set_attributes(self._attributes(len(view)))
             context.deadline_ns = watch.deadline_ns
-            context.seed = (cast("int", draft.context.seed), self._stream)
+            context.seed = draft.context.seed ^ self._stream
             call = _Call(self, draft, view, offered, incoming, context)
             if not watch.budget_ms:
                 report = watch.skipped()
-            elif self.settings.max_relevance_loss is None:
+            elif (ceiling := self.settings.max_relevance_loss) is None:
                 report = watch.report(*await call.once(overrides))
             else:
-                report = watch.report(
-                    *await call.search(self.settings.max_relevance_loss, overrides)
-                )
+                report = watch.report(*await call.search(ceiling, overrides))
 
         if self.fallback and report.outcome not in ("ok", "partial"):
             return [report, *await self.fallback.run(draft, None, deadline_ns)]
@@ -119,7 +121,6 @@ class _Call:
             exact = step.info.keeps_rules or not self.context.rules
             slate = self._settled(value)
             draft.accept(step.name, value.indices, slate, random=random, exact=exact)
-            return answer.outcome, answer.detail or value.note
         return answer.outcome, answer.detail
 
     async def search(self, ceiling: float, overrides: Overrides) -> tuple[Outcome, str]:
