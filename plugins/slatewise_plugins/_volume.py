@@ -1,0 +1,221 @@
+"""Greedy selection by volume, which `dpp` and `ssd` share.
+
+Both reward the part of an item that earlier items do not span. With an orthonormal basis e of
+those, its squared length is r² = 1 − Σ (x·e)². The products x·e are the entries of the incremental
+Cholesky factor (Chen et al. 2018), but taken from the basis they need not be stored, and rounding
+does not build up from one pick to the next.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+import slatewise
+from slatewise.kernels import (
+    Selection,
+    Space,
+    along,
+    dot,
+    drive,
+    embed,
+    expired,
+    forget_columns,
+    inner,
+    jit,
+    row_width,
+    scale,
+    select,
+    space_of,
+    used_width,
+)
+from slatewise_plugins._selector import (
+    STRIDE,
+    Comparing,
+    Floats,
+    Rows,
+    Similarity,
+    Vectors,
+    Window,
+    weigh,
+)
+
+SPANNED = 1e-5
+"""An r² below this is float32's rounding: the item lies in the span."""
+
+# The entries of `_State.counts`: items picked or shown, rows of the basis, and its rank.
+_SEEN, _ROWS, _RANK = range(3)
+
+
+class Volume(Comparing):
+    """The parameters of a selector by volume."""
+
+    similarity: Similarity = "shifted"
+    """The signed cosine, or `shifted`: (1 + cosine) / 2, under which opposites are not alike."""
+    window: Window = None
+    """Compare each pick with only this many of the latest items."""
+
+
+def select_by_volume(
+    candidates: slatewise.Candidates, context: slatewise.Context, config: Volume, *, dpp: bool
+) -> slatewise.Slate:
+    """Select by log r² under a window of items if `dpp`, else by r under one of directions."""
+    space = space_of(candidates, context.shown, config.attributes)
+    shifted = config.similarity == "shifted"
+    seeds = len(context.shown.scores)
+    if seeds:
+        seeds = min(seeds, config.window or room_for_shown(space, shifted, context.k))
+    minmax = config.score_scaling == "minmax"
+    window = config.window or seeds + context.k
+    return select(
+        _volume, candidates, context, space, config.diversity, minmax, shifted, dpp, window, seeds
+    )
+
+
+def room_for_shown(space: Space, shifted: bool, k: int) -> int:
+    """How many shown items to start from. All those of a long feed would leave no volume."""
+    rank = space.vectors.shape[1] + len(space.columns) - 1 + shifted
+    return max(rank - k, (rank + 1) // 2)
+
+
+class _State(NamedTuple):
+    space: Space
+    bounds: Floats
+    relevance: Floats
+    residuals: Floats
+    """Each candidate's r² against the rows that it has been compared with."""
+    compared: Rows
+    """How many rows that is."""
+    basis: Vectors
+    """Orthonormal rows, and zeros for items that were spanned already."""
+    items: Rows
+    """The items picked or shown."""
+    counts: Rows
+    diversity: float
+    shifted: bool
+    dpp: bool
+    deadline_ns: int
+
+
+@inner
+def _gain(state: _State, item: int) -> tuple[float, bool]:
+    space, rows, done = state.space, state.counts[_ROWS], state.compared[item]
+    if rows == 0 or state.diversity == 0:
+        return state.relevance[item] + (0.0 if state.dpp else state.diversity), True
+    d, factor = space.vectors.shape[1], scale(space, item)
+    residual, stop = state.residuals[item] if done else 1.0, min(done + STRIDE, rows)
+    if d and factor and state.counts[_RANK] == used_width(space) - (not state.shifted):
+        residual, done, stop = 0.0, rows, rows
+    for row in range(done, stop):
+        # Shifted, an item is (x, 1) / √2.
+        part = along(space, item, factor, state.basis[row]) + state.basis[row, d]
+        residual -= part * part * (0.5 if state.shifted else 1.0)
+    state.residuals[item], state.compared[item] = residual, stop
+    if residual < SPANNED:
+        return -np.inf if state.dpp else state.relevance[item], True
+    novelty = math.log(residual) if state.dpp else math.sqrt(residual)
+    return state.relevance[item] + state.diversity * novelty, stop == rows
+
+
+@inner
+def _extend(state: _State, item: int, slot: int) -> None:
+    """Put in row `slot` the direction of `item` that the rows of the basis do not span."""
+    space, new = state.space, state.basis[-1]
+    embed(space, item, new)
+    new[space.vectors.shape[1]] = state.shifted
+    width = used_width(space)
+    whole = square = 2.0 if state.shifted else 1.0
+    # When much cancels, a second pass restores what rounding took of the right angles.
+    for _ in range(2):
+        for row in range(state.counts[_ROWS]):
+            old = state.basis[row]
+            part = np.float32(dot(new, old, width))
+            for axis in range(width):
+                new[axis] -= part * old[axis]
+        before, square = square, dot(new, new, width)
+        if square > before / 4:
+            break
+    factor = np.float32(1 / math.sqrt(square) if square >= SPANNED * whole else 0.0)
+    target = state.basis[slot]
+    if slot < state.counts[_ROWS]:
+        state.counts[_RANK] -= dot(target, target, width) > 0
+    else:
+        state.counts[_ROWS] += 1
+    state.counts[_RANK] += factor > 0
+    for axis in range(len(new)):
+        target[axis] = new[axis] * factor
+
+
+@inner
+def _remember(state: _State, item: int) -> bool:
+    """Add an item to the window. True if that pushed another out."""
+    window, seen = len(state.basis) - 1, state.counts[_SEEN]
+    state.items[seen] = item
+    state.counts[_SEEN] += 1
+    # A determinant is over the window's items, so their basis is built anew. SSD instead drops
+    # the direction that the oldest item brought.
+    first = seen
+    if seen >= window and state.dpp:
+        first = seen + 1 - window
+        state.counts[_ROWS] = state.counts[_RANK] = 0
+        forget_columns(state.space)
+    for place in range(first, seen + 1):
+        if place > first and expired(state.deadline_ns):
+            break
+        slot = state.counts[_ROWS] if state.dpp else place % window
+        _extend(state, state.items[place], slot)
+    return bool(seen >= window)
+
+
+@inner
+def _reset(state: _State) -> None:
+    bounds, relevance, compared = state.bounds, state.relevance, state.compared
+    most = 0.0 if state.dpp else state.diversity
+    for item in range(len(bounds)):
+        bounds[item], compared[item] = relevance[item] + most, 0
+
+
+@inner
+def _picked(state: _State, item: int) -> bool:
+    slid = state.diversity > 0 and _remember(state, item)
+    if slid:
+        _reset(state)
+    return slid
+
+
+@jit
+def _volume(
+    selection: Selection,
+    space: Space,
+    diversity: float,
+    minmax: bool,
+    shifted: bool,
+    dpp: bool,
+    window: int,
+    seeds: int,
+) -> bool:
+    n, picks = len(selection.scores), seeds + len(selection.gains)
+    window = min(window, picks)
+    state = _State(
+        space,
+        selection.bounds,
+        np.empty(n),
+        np.empty(n),
+        np.zeros(n, np.int64),
+        np.empty((window + 1, row_width(space, picks)), np.float32),
+        np.zeros(picks, np.int64),
+        np.zeros(3, np.int64),
+        diversity,
+        shifted,
+        dpp,
+        selection.deadline_ns,
+    )
+    weigh(selection.scores, minmax, 1 - diversity, state.relevance)
+    _reset(state)
+    for shown in range(len(space.scales) - seeds, len(space.scales)):
+        if expired(selection.deadline_ns):
+            return True
+        _picked(state, shown)
+    return drive(selection, _gain, _picked, state)

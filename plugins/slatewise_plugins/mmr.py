@@ -1,0 +1,159 @@
+"""Maximal marginal relevance (Carbonell and Goldstein 1998).
+
+    gain(i) = (1 − diversity)·score(i) − diversity·penalty(i)
+
+The penalty is the similarity to the nearest item already picked or shown, or with
+`penalty="mean"` the mean similarity to them all, which is max-sum diversification. It is 0 while
+there is none. At most O(n·k·d) time, and O(n + k·(d + k)) memory.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+import slatewise
+from slatewise.kernels import (
+    Selection,
+    Space,
+    along,
+    dot,
+    drive,
+    embed,
+    expired,
+    inner,
+    jit,
+    row_width,
+    scale,
+    select,
+    space_of,
+    used_width,
+)
+from slatewise_plugins._selector import (
+    STRIDE,
+    Comparing,
+    Floats,
+    Rows,
+    Selector,
+    Similarity,
+    Vectors,
+    weigh,
+)
+
+
+class Mmr(Selector):
+    """Trade each item's score against its similarity to the items before it."""
+
+    class Config(Comparing):
+        similarity: Similarity = "cosine"
+        """The signed cosine, or `shifted`: (1 + cosine) / 2."""
+        penalty: slatewise.Tunable[Literal["max", "mean"]] = "max"
+        """Similarity to the nearest earlier item, or the mean over all of them."""
+
+    config: Config
+
+    def rerank(
+        self, candidates: slatewise.Candidates, context: slatewise.Context
+    ) -> slatewise.Slate:
+        config = self.config
+        return select(
+            _mmr,
+            candidates,
+            context,
+            space_of(candidates, context.shown, config.attributes),
+            config.diversity,
+            config.score_scaling == "minmax",
+            config.similarity == "shifted",
+            config.penalty == "mean",
+        )
+
+
+class _State(NamedTuple):
+    space: Space
+    bounds: Floats
+    relevance: Floats
+    nearest: Floats
+    """Each candidate's highest cosine with the rows that it has been compared with."""
+    compared: Rows
+    """How many rows that is; the last entry counts the items picked or shown."""
+    rows: Vectors
+    """Those items. Under the mean penalty, row 0 is their sum and row 1 the latest."""
+    offset: float
+    slope: float
+    mean: bool
+
+
+@inner
+def _gain(state: _State, item: int) -> tuple[float, bool]:
+    count, done = state.compared[-1], state.compared[item]
+    if count == 0 or state.slope == 0:
+        return state.relevance[item], True
+    factor = scale(state.space, item)
+    start, stop = (0, 1) if state.mean else (done, min(done + STRIDE, count))
+    cosine = state.nearest[item] if start else -np.inf
+    for row in range(start, stop):
+        cosine = max(cosine, along(state.space, item, factor, state.rows[row]))
+    state.nearest[item], state.compared[item] = cosine, stop
+    cosine = min(max(cosine / count if state.mean else cosine, -1.0), 1.0)
+    return state.relevance[item] - state.offset - state.slope * cosine, state.mean or stop == count
+
+
+@inner
+def _remember(state: _State, item: int) -> None:
+    count = state.compared[-1]
+    embed(state.space, item, state.rows[min(count, 1) if state.mean else count])
+    if state.mean and count:
+        total, latest = state.rows[0], state.rows[1]
+        for axis in range(len(total)):
+            total[axis] += latest[axis]
+    state.compared[-1] += 1
+
+
+@inner
+def _reset_bounds(state: _State) -> None:
+    # A cosine may be negative, though no mean of them is below minus the centroid's length.
+    count, reach = state.compared[-1], 1.0
+    if state.mean and count:
+        square = dot(state.rows[0], state.rows[0], used_width(state.space))
+        reach = min(math.sqrt(square) / count + 1e-5, 1.0)
+    offset, bonus = (state.offset, state.slope * reach) if count else (0.0, 0.0)
+    bounds, relevance = state.bounds, state.relevance
+    for item in range(len(bounds)):
+        bounds[item] = relevance[item] - offset + bonus
+
+
+@inner
+def _picked(state: _State, item: int) -> bool:
+    _remember(state, item)
+    may_rise = state.mean or state.compared[-1] == 1
+    if may_rise:
+        _reset_bounds(state)
+    return bool(may_rise)
+
+
+@jit
+def _mmr(
+    selection: Selection, space: Space, diversity: float, minmax: bool, shifted: bool, mean: bool
+) -> bool:
+    n = len(selection.scores)
+    picks = len(space.scales) - n + len(selection.gains)
+    state = _State(
+        space,
+        selection.bounds,
+        np.empty(n),
+        np.empty(n),
+        np.zeros(n + 1, np.int64),
+        np.empty((2 if mean else picks, row_width(space, picks)), np.float32),
+        diversity / 2 if shifted else 0.0,
+        diversity / 2 if shifted else diversity,
+        mean,
+    )
+    weigh(selection.scores, minmax, 1 - diversity, state.relevance)
+    for shown in range(n, len(space.scales)):
+        if expired(selection.deadline_ns):
+            return True
+        _remember(state, shown)
+    _reset_bounds(state)
+    return drive(selection, _gain, _picked, state)

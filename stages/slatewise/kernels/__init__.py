@@ -1,0 +1,47 @@
+"""What a fast plugin is built from: the compiler, the rules, similarity and one greedy driver."""
+
+from slatewise.kernels.compiler import expired, inner, jit, packed
+from slatewise.kernels.encoding import compile_rules, relaxed
+from slatewise.kernels.greedy import Selection, drive, repair, select, select_by, warm_up
+from slatewise.kernels.rules import Rules, commit, is_open, placed
+from slatewise.kernels.space import (
+    Space,
+    along,
+    dot,
+    embed,
+    forget_columns,
+    label_codes,
+    row_width,
+    scale,
+    space_of,
+    used_width,
+)
+
+__all__ = [
+    "Rules",
+    "Selection",
+    "Space",
+    "along",
+    "commit",
+    "compile_rules",
+    "dot",
+    "drive",
+    "embed",
+    "expired",
+    "forget_columns",
+    "inner",
+    "is_open",
+    "jit",
+    "label_codes",
+    "packed",
+    "placed",
+    "relaxed",
+    "repair",
+    "row_width",
+    "scale",
+    "select",
+    "select_by",
+    "space_of",
+    "used_width",
+    "warm_up",
+]
