@@ -83,8 +83,7 @@ class FromCaller(Gathering[RerankRequest]):
             if not watch.budget_ms:
                 self.steps.append(watch.skipped())
                 return candidates.scores
-            scored = await scoring.score(
-                candidates, context.for_step(watch.deadline_ns, context.seed)
-            )
+            own = context.for_step(watch.deadline_ns, context.seed)
+            scored = await scoring.score(candidates, own)
             self.steps.append(watch.report(scored.outcome, scored.detail))
         return scored.scores

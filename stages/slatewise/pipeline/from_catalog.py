@@ -71,9 +71,7 @@ class FromCatalog(Gathering[RecommendRequest]):
         if len(item) and item[0] < 0:
             raise RequestError(f"item_id: {request.item_id!r} is not in the catalogue")
         if request.vector is None:
-            context.vector = query_vector(
-                catalog, user, recent, int(item[0]) if len(item) else None
-            )
+            context.vector = query_vector(catalog, user, recent, item.item() if len(item) else None)
         elif len(request.vector) == catalog.dimension:
             context.vector = np.array(request.vector, np.float32)
         else:

@@ -57,9 +57,10 @@ class Offer:
             held_back = {each["id"] for each in listed if each.get("explore_only")}
         else:
             scores, attributes = packed.scores, dict(packed.attributes)
-            for name, values in [("scores", scores), *attributes.items()]:
-                if len(values) != len(ids):
-                    raise RequestError(f"packed: {len(values)} of {name!r} for {len(ids)} ids")
+            lengths = {f"attributes.{name}": len(values) for name, values in attributes.items()}
+            for name, length in (lengths | {"scores": len(scores)}).items():
+                if length != len(ids):
+                    raise RequestError(f"packed.{name}: {length} values for {len(ids)} ids")
             vectors, held_back = _packed_vectors(packed), set(packed.explore_only or ())
         if reserved := _RESERVED & attributes.keys():
             raise RequestError(f"{field}: the attribute name {min(reserved)!r} is reserved")

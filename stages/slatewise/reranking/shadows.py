@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 from threading import Semaphore
 from typing import NamedTuple
 
@@ -44,8 +45,9 @@ class Shadows:
         """Start the shadow steps of a request, under its trace."""
         for step, draft in ranked.shadows:
             if self._room.acquire(blocking=False):
-                work = copy_context().run, self._measure, pipeline, step, draft, ranked.positions
-                self._thread.submit(*work).add_done_callback(lambda _: self._room.release())
+                work = partial(self._measure, pipeline, step, draft, ranked.positions)
+                done = self._thread.submit(copy_context().run, work)
+                done.add_done_callback(lambda _: self._room.release())
             else:
                 skipped = StepReport(step.name, step.budget_ms, 0.0, "skipped", "fell behind")
                 self._observer(ShadowReport(pipeline, skipped))
@@ -63,8 +65,7 @@ class Shadows:
                 own = draft.valid_slate().indices
                 overlap = len(set(own.tolist()) & set(served.tolist())) / len(served)
                 loss = relevance_loss(scores[own], scores[served])
-                span.set_attributes(
-                    {"slatewise.overlap": overlap, "slatewise.relevance_loss": loss}
-                )
+                span.set_attribute("slatewise.overlap", overlap)
+                span.set_attribute("slatewise.relevance_loss", loss)
                 report = ShadowReport(pipeline, first, overlap, loss)
         self._observer(report)
