@@ -1,0 +1,26 @@
+"""How well a slate foresaw what its user went on to like. Relevance is yes or no."""
+
+import math
+from collections.abc import Collection, Hashable, Sequence
+
+from slatewise.metrics.relevance import discounts
+
+
+def recall(slate: Sequence[Hashable], liked: Collection[Hashable]) -> float:
+    """The share of the `liked` items that the slate holds. NaN if there are none."""
+    wanted = frozenset(liked)
+    return len(wanted.intersection(slate)) / len(wanted) if wanted else math.nan
+
+
+def ndcg(slate: Sequence[Hashable], liked: Collection[Hashable], k: int | None = None) -> float:
+    """The discounted hits among the first k, over the most that any k items could reach.
+
+    k is the slate's length unless given; give it so that a short slate pays for its empty
+    positions. NaN if nothing was liked.
+    """
+    wanted, k = frozenset(liked), len(slate) if k is None else k
+    if not wanted or not k:
+        return math.nan
+    weights = discounts(k).tolist()
+    gained = sum(weight for weight, item in zip(weights, slate, strict=False) if item in wanted)
+    return float(gained / sum(weights[: len(wanted)]))
