@@ -18,4 +18,12 @@ def start(kind: registry.Kind, settings: PluginSettings, base: Path, path: str) 
     except ConfigError as error:
         raise ConfigError(f"{path}.plugin: {error}") from None
     spec = Spec(entry, settings.params, settings.budget_ms, base, path)
-    return InlineHost(spec, settings)
+    default = "process"
+    if entry.built_in and not settings.isolation:
+        default = spec.load().isolation or "inline"
+    if (settings.isolation or default) == "inline":
+        return InlineHost(spec, settings)
+    # Imported here because each worker imports this package too, and must start quickly.
+    from slatewise.workers.isolated import IsolatedHost
+
+    return IsolatedHost(spec, settings)

@@ -13,6 +13,7 @@ from slatewise.contract.context import NS_PER_MS, Context
 from slatewise.contract.settings.hosting import HostSettings
 from slatewise.workers.breaker import Breaker
 from slatewise.workers.journal import Journal
+from slatewise.workers.portion import narrowed
 from slatewise.workers.runner import Answer, Overrides, PluginInfo, Runner, Spec
 
 BREAKER_OPEN = Answer("skipped", None, "the circuit breaker is open")
@@ -90,6 +91,7 @@ class InlineHost(Host):
             return self._judge(self._runner.run(candidates, context, overrides, under), began)
         if began >= context.deadline_ns:
             return NO_TIME
+        candidates, context = narrowed(self.info.needs, candidates, context)
         answer = self._runner.run(candidates, context, overrides, under)
         # A plugin that stops at the deadline needs a moment to return.
         allowed = max(context.deadline_ns, began + self.info.budget_ms * NS_PER_MS) + NS_PER_MS

@@ -5,7 +5,7 @@ from time import monotonic
 
 from slatewise.workers.runner import log
 
-_LINES_A_SECOND = 100
+LINES_A_SECOND = 100
 
 
 class Journal:
@@ -21,8 +21,8 @@ class Journal:
         if (now := monotonic()) >= self._until:
             self._until, self._lines = now + 1, 0
         self._lines += 1
-        if self._lines <= _LINES_A_SECOND:
+        if self._lines <= LINES_A_SECOND:
             logger.log(level, "plugin %r: %s", self.plugin, text, extra={"plugin": self.plugin})
-        elif self._lines == _LINES_A_SECOND + 1:
+        elif self._lines == LINES_A_SECOND + 1:
             log.warning("plugin %r logs too much; dropping the rest of this second", self.plugin)
-        return self._lines <= _LINES_A_SECOND
+        return self._lines <= LINES_A_SECOND

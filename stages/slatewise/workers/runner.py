@@ -22,6 +22,8 @@ from slatewise.workers.registry import Entry
 
 Overrides: TypeAlias = Mapping[str, Any] | None
 
+_TEXT_END = 4000
+
 log = logging.getLogger("slatewise.workers")
 
 
@@ -134,7 +136,7 @@ class Runner:
             if isinstance(error, RequestError) and not called:
                 raise
             name = type(error).__name__
-            raised = Raised(name, str(error), traceback.format_exc())
+            raised = Raised(name, printable(str(error)), printable(traceback.format_exc()))
             return Answer("error", None, f"raised {name}", raised=raised)
 
     def close(self) -> None:
@@ -149,7 +151,14 @@ def answer_of(value: Slate | Scores, drew: bool) -> Answer:
     """The answer that carries a checked value."""
     if isinstance(value, Scores):
         return Answer("ok", value, "", drew)
-    return Answer("partial" if value.partial else "ok", value, value.note, drew)
+    return Answer("partial" if value.partial else "ok", value, printable(value.note), drew)
+
+
+def printable(text: str) -> str:
+    """A plugin's text, cut in the middle if it is long, and safe to encode."""
+    if len(text) > 2 * _TEXT_END:
+        text = f"{text[:_TEXT_END]} … {text[-_TEXT_END:]}"
+    return text.encode(errors="replace").decode()
 
 
 class _ParamsError(Exception):
@@ -164,7 +173,9 @@ def _configured(plugin: type[Plugin], spec: Spec) -> Any:
 
 
 def _checked_needs(needs: object) -> Needs:
-    if not isinstance(needs, Needs) or str in (type(needs.columns), type(needs.features)):
+    if not isinstance(needs, Needs) or any(
+        isinstance(names, str) for names in (needs.columns, needs.features)
+    ):
         raise ConfigError("`needs` must return slatewise.Needs, with names in tuples")
     columns = None if needs.columns is None else tuple(needs.columns)
     return Needs(columns, tuple(needs.features), bool(needs.vectors), bool(needs.history))

@@ -1,0 +1,161 @@
+"""The host that runs a plugin in worker processes, and so can hold it to any deadline."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from time import monotonic_ns
+
+from opentelemetry import trace
+
+from slatewise.contract.candidates import Candidates
+from slatewise.contract.context import NO_DEADLINE, NS_PER_MS, Context
+from slatewise.contract.errors import RequestError
+from slatewise.contract.settings.hosting import HostSettings
+from slatewise.workers import replies
+from slatewise.workers.host import BREAKER_OPEN, NO_TIME, Host
+from slatewise.workers.keeper import Keeper
+from slatewise.workers.pool import Pool
+from slatewise.workers.portion import portions
+from slatewise.workers.requests import Parent
+from slatewise.workers.runner import Answer, Overrides, Spec
+from slatewise.workers.waiting import Watch
+from slatewise.workers.worker import Worker
+
+_LATE = Answer("timeout", None, "did not answer in time")
+_NO_WORKER = Answer("timeout", None, "no worker came free in time")
+_CLOSED = Answer("skipped", None, "the pipeline is closed")
+_FORKED = Answer("error", None, "its workers belong to another process; start it after forking")
+
+_LEAST_RETURN_NS = 250_000
+
+
+class IsolatedHost(Host):
+    """Lends each call a warm worker, and stops waiting for it at the deadline."""
+
+    def __init__(self, spec: Spec, settings: HostSettings) -> None:
+        super().__init__(spec.entry.name, settings)
+        self._scorer = spec.entry.kind == "scorer"
+        self._pid = os.getpid()
+        self._watches: dict[Worker, Watch] = {}
+        self._pool = Pool(settings.workers)
+        self._keeper = Keeper(spec, settings, self._pool)
+        weakref.finalize(self, self._keeper.stop).atexit = False
+        try:
+            self.info = self._keeper.ready.result()
+        except BaseException:
+            self.close()
+            raise
+        self._budget_ns = int(self.info.budget_ms * NS_PER_MS)
+
+    async def call(
+        self,
+        candidates: Candidates,
+        context: Context,
+        overrides: Overrides = None,
+        under: str = "params",
+    ) -> Answer:
+        began, deadline = monotonic_ns(), context.deadline_ns
+        if refusal := self._refusal(began, deadline):
+            return refusal
+        given = portions(self.info.needs, candidates, context)
+        worker = self._pool.take() or await self._next_free(deadline)
+        if worker is None:
+            if self._keeper.stalled:
+                self._breaker.failed(began)
+            return _NO_WORKER
+        try:
+            header = worker.segment.write_request(
+                given, context, _workers_deadline(deadline), overrides, under, _parent()
+            )
+        except BaseException:
+            self._pool.give(worker)
+            raise
+        if monotonic_ns() >= deadline:
+            self._pool.give(worker)
+            return _LATE
+        return await self._exchange(worker, header, len(candidates), context)
+
+    def close(self) -> None:
+        if os.getpid() == self._pid:
+            self._keeper.stop()
+            self._keeper.join()
+
+    def _refusal(self, now: int, deadline: int) -> Answer | None:
+        if os.getpid() != self._pid:
+            return _FORKED
+        if self._keeper.closing:
+            return _CLOSED
+        if now >= deadline:
+            return NO_TIME
+        return None if self._breaker.admits() else BREAKER_OPEN
+
+    async def _next_free(self, deadline: int) -> Worker | None:
+        # In a burst, workers that have long answered are held by calls that await their turn on
+        # this very loop. Collecting those answers now frees them.
+        for watch in self._watches.copy().values():
+            watch.hurry()
+        return await self._pool.wait(deadline)
+
+    async def _exchange(
+        self, worker: Worker, header: tuple[int, int], n: int, context: Context
+    ) -> Answer:
+        """Send the request. However the wait ends, the worker goes to the pool or the keeper."""
+        sent, k = monotonic_ns(), context.k
+        reply = None
+
+        def read() -> replies.Reply | None:
+            if worker.fault or not worker.message:
+                return worker.fault and replies.Reply(worker.fault)
+            found = replies.decode(*worker.message, n, k, self._scorer)
+            if found.spent and isinstance(found.answer, Answer):
+                worker.fault = found.answer
+            return found
+
+        def hand_over() -> None:
+            nonlocal reply
+            del self._watches[worker]
+            if (reply := read()) is None:
+                self._keeper.adopt(worker, sent + self._budget_ns, lambda: self._late(read(), sent))
+            elif worker.fault:
+                self._keeper.adopt(worker, sent, lambda: None)
+            else:
+                self._pool.usual_ns = reply.took_ns
+                self._pool.give(worker)
+
+        self._watches[worker] = watch = Watch(worker.channel.fileno(), worker.receive, hand_over)
+        worker.send(header)
+        await watch.wait(context.deadline_ns)
+        if reply is None:
+            return _LATE
+        if isinstance(reply.answer, RequestError):
+            raise reply.answer
+        return self._judge(reply.answer, sent)
+
+    def _late(self, reply: replies.Reply | None, sent: int) -> None:
+        """Judge a call that its caller gave up on, by the plugin's own time and its whole budget.
+
+        So neither a caller's short deadline nor a wait for a worker is held against the plugin.
+        """
+        if reply is None:
+            self._breaker.failed(sent)
+        elif isinstance(answer := reply.answer, Answer):
+            if answer.value is not None and reply.took_ns > self._budget_ns:
+                took = f"took {reply.took_ns / NS_PER_MS:.1f} ms of {self.info.budget_ms:g}"
+                answer = Answer("timeout", None, took)
+            self._judge(answer, sent)
+
+
+def _workers_deadline(deadline: int) -> int:
+    """A little sooner, so that a plugin which stops itself on the dot is still heard in time."""
+    if deadline == NO_DEADLINE:
+        return deadline
+    return deadline - max((deadline - monotonic_ns()) // 10, _LEAST_RETURN_NS)
+
+
+def _parent() -> Parent:
+    span = trace.get_current_span()
+    if not span.is_recording():
+        return None
+    ids = span.get_span_context()
+    return ids.trace_id, ids.span_id

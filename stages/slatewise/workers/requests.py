@@ -1,0 +1,166 @@
+"""How a call reaches a worker: named arrays and a small header, in shared memory.
+
+Only the service writes here, so the header may be a pickle.
+"""
+
+from __future__ import annotations
+
+import mmap
+import os
+import pickle
+import struct
+import sys
+import tempfile
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slatewise.contract.candidates import NO_ITEMS, Candidates
+from slatewise.contract.columns import Column, Labels
+from slatewise.contract.context import Context
+from slatewise.contract.rules import Rule
+from slatewise.workers.portion import Portion
+from slatewise.workers.runner import Overrides
+
+NOTICE = struct.Struct("<QQQ")
+"""What the socket carries: a request's number, where its header starts, and where it ends."""
+
+_ALIGNMENT = 64
+_FIRST_SIZE = 2**20
+_NO_RULES = pickle.dumps(())
+
+_Place: TypeAlias = tuple[tuple[int, ...], str, int]
+"""An array's shape, type and offset."""
+Parent: TypeAlias = tuple[int, int] | None
+"""The trace id and span id of the step, if it is being recorded."""
+
+
+class Request(NamedTuple):
+    """A call as the worker reads it."""
+
+    candidates: Candidates
+    context: Context
+    overrides: Overrides
+    under: str
+    parent: Parent
+
+
+class Segment:
+    """The memory through which one worker gets its requests. It has no name to leave behind."""
+
+    def __init__(self) -> None:
+        if sys.platform == "linux":
+            self.file = os.fdopen(os.memfd_create("slatewise"), "r+b", buffering=0)
+        else:
+            self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._map = self._mapped(_FIRST_SIZE)
+        self._end = 0
+        self._rules: tuple[tuple[Rule, ...], bytes] = ((), _NO_RULES)
+
+    def write_request(
+        self,
+        portions: list[Portion],
+        context: Context,
+        deadline_ns: int,
+        overrides: Overrides,
+        under: str,
+        parent: Parent,
+    ) -> tuple[int, int]:
+        """Replace what the segment holds. Returns where the header starts and ends."""
+        self._end = 0
+        if context.rules is not self._rules[0]:
+            self._rules = (context.rules, pickle.dumps(context.rules))
+        return self.write_header(
+            (
+                [self._put_items(*portion) for portion in portions],
+                (context.k, deadline_ns, context.seed, self._rules[1], context.user_id),
+                None if context.vector is None else self._put_array(context.vector),
+                dict(context.features),
+                (overrides and dict(overrides), under, parent),
+            )
+        )
+
+    def write_header(self, header: object) -> tuple[int, int]:
+        """Append a header, and return where it starts and ends."""
+        data = pickle.dumps(header, pickle.HIGHEST_PROTOCOL)
+        return self._put(data, len(data)), self._end
+
+    def close(self) -> None:
+        self._map.close()
+        self.file.close()
+
+    def _put_items(self, items: Candidates, columns: dict[str, Column]) -> object:
+        if items is NO_ITEMS:
+            return None
+        places = {
+            name: (self._put_array(column.codes), pickle.dumps(column.values))
+            if isinstance(column, Labels)
+            else (self._put_array(column), None)
+            for name, column in columns.items()
+        }
+        return self._put_array(items.scores), places
+
+    def _put_array(self, array: NDArray[Any]) -> _Place:
+        return array.shape, array.dtype.str, self._put(np.ascontiguousarray(array), array.nbytes)
+
+    def _put(self, data: Any, size: int) -> int:
+        start = self._end + -self._end % _ALIGNMENT
+        self._end = end = start + size
+        if end > len(self._map):
+            self._map.close()
+            self._map = self._mapped(2 * end)
+        self._map[start:end] = data
+        return start
+
+    def _mapped(self, size: int) -> mmap.mmap:
+        self.file.truncate(size)
+        return mmap.mmap(self.file.fileno(), size)
+
+
+def read_request(data: bytes, header: int) -> Request:
+    """Rebuild a call over a copy of the segment, which no later request can change."""
+    lists, fields, vector, features, rest = pickle.loads(data[header:])
+    k, deadline_ns, seed, rules, user_id = fields
+    candidates, shown, history = [_items(data, *each) if each else NO_ITEMS for each in lists]
+    vector = vector and _array(data, vector)
+    context = Context(
+        k, deadline_ns, seed, _rules(rules), shown, history, user_id, vector, features
+    )
+    return Request(candidates, context, *rest)
+
+
+def _array(data: bytes, place: _Place) -> NDArray[Any]:
+    return np.ndarray(place[0], place[1], data, place[2])
+
+
+def _items(data: bytes, scores: _Place, places: dict[str, tuple[_Place, bytes]]) -> Candidates:
+    columns: dict[str, Column] = {
+        name: Labels(_array(data, place), _Values(values)) if values else _array(data, place)
+        for name, (place, values) in places.items()
+    }
+    return Candidates(_array(data, scores), (), columns)
+
+
+@lru_cache(maxsize=8)
+def _rules(pickled: bytes) -> tuple[Rule, ...]:
+    return tuple(pickle.loads(pickled))
+
+
+class _Values(Sequence[str]):
+    """The values of a text column, decoded only if the plugin reads them."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+
+    @cached_property
+    def _values(self) -> Any:
+        return pickle.loads(self._pickled)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self._values[position]
