@@ -15,7 +15,7 @@ import duckdb
 
 from slatewise.contract.settings.log import LogSettings
 from slatewise.decisions.files import Folder, Kind, replacing
-from slatewise.decisions.records import COLUMNS
+from slatewise.decisions.records import COLUMNS, TUPLES
 
 FULL_BYTES = 64 * 2**20
 """The newest archive takes in more journals until it is this large."""
@@ -43,8 +43,9 @@ def journal_rows(kind: Kind, journals: list[Path]) -> str:
     else:
         nulls = ", ".join(f'NULL::{type_} AS "{name}"' for name, type_ in columns.items())
         source = f"(SELECT {nulls}, '' AS filename)"
-    rows = f"""SELECT * EXCLUDE (filename)
-            REPLACE (make_timestamp((time * 1e6)::BIGINT) AS time),
+    typed = ["make_timestamp((time * 1e6)::BIGINT) AS time"]
+    typed += [_named(column) for column in TUPLES if column in columns]
+    rows = f"""SELECT * EXCLUDE (filename) REPLACE ({", ".join(typed)}),
             parse_filename(filename) AS journal
         FROM {source} WHERE time IS NOT NULL"""
     if kind == "feedback":
@@ -122,6 +123,12 @@ def scalar(db: duckdb.DuckDBPyConnection, query: str) -> int:
 def quoted(text: str) -> str:
     """Text as an SQL literal, for the statements that take no parameters."""
     return "'" + text.replace("'", "''") + "'"
+
+
+def _named(column: str) -> str:
+    fields = enumerate(TUPLES[column].items(), 1)
+    struct = ", ".join(f"'{name}': entry[{at}]::{type_}" for at, (name, type_) in fields)
+    return f"[{{{struct}}} FOR entry IN {column}] AS {column}"
 
 
 def _files(paths: Iterable[Path]) -> str:

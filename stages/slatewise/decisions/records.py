@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -30,11 +31,8 @@ COLUMNS: dict[Kind, dict[str, str]] = {
         "elapsed_ms": "DOUBLE",
         "degraded": "BOOLEAN",
         "relaxed": "VARCHAR[]",
-        "steps": (
-            "STRUCT(name VARCHAR, budget_ms DOUBLE, elapsed_ms DOUBLE, outcome VARCHAR, "
-            "detail VARCHAR)[]"
-        ),
-        "items": "STRUCT(id VARCHAR, score DOUBLE, propensity DOUBLE, explored BOOLEAN)[]",
+        "steps": "VARCHAR[][]",
+        "items": "VARCHAR[][]",
         "slate_propensity": "DOUBLE",
         "mixture_propensity": "DOUBLE",
         "trace_id": "VARCHAR",
@@ -47,6 +45,19 @@ COLUMNS: dict[Kind, dict[str, str]] = {
     },
 }
 
+TUPLES = {
+    "steps": {
+        "name": "VARCHAR",
+        "budget_ms": "DOUBLE",
+        "elapsed_ms": "DOUBLE",
+        "outcome": "VARCHAR",
+        "detail": "VARCHAR",
+    },
+    "items": {"id": "VARCHAR", "score": "DOUBLE", "propensity": "DOUBLE", "explored": "BOOLEAN"},
+}
+"""A journal leaves out the names of these fields, which would double its size and its cost."""
+
+_step, _item = attrgetter(*TUPLES["steps"]), attrgetter(*TUPLES["items"])
 _AS_LINE = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
 
 
@@ -78,8 +89,8 @@ def decision_line(decision: Decision, sampled: bool) -> bytes:
             "elapsed_ms": decision.elapsed_ms,
             "degraded": decision.degraded,
             "relaxed": decision.relaxed,
-            "steps": decision.steps,
-            "items": decision.items,
+            "steps": [*map(_step, decision.steps)],
+            "items": [*map(_item, decision.items)],
             "slate_propensity": decision.slate_propensity,
             "mixture_propensity": decision.mixture_propensity,
             "trace_id": decision.trace_id,

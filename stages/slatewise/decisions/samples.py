@@ -6,7 +6,6 @@ What came from the catalogue is stored as row numbers in its version; the rest i
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +25,7 @@ MOST_BYTES = 16 * 2**20
 """A sample that is larger than this is dropped."""
 
 Json: TypeAlias = dict[str, Any]
-OpenCatalog: TypeAlias = Callable[[Path], Catalog]
+OpenCatalog: TypeAlias = Callable[[str], Catalog]
 
 
 class Unwritten:
@@ -116,8 +115,7 @@ def _stored(candidates: Candidates) -> Json | None:
     layers: list[Json] = []
     for source, rows in _layers(candidates):
         if isinstance(source, Catalog):
-            folder = str(source.folder.absolute())
-            layers.append({"catalog": folder, "rows": _stored_array(rows.astype(np.int32))})
+            layers.append({"catalog": source.version, "rows": _stored_array(rows.astype(np.int32))})
         else:
             columns = {name: _stored_column(source.gather(name, rows)) for name in source.names}
             layers.append({"columns": columns})
@@ -132,7 +130,7 @@ def _candidates(stored: Json | None, open_catalog: OpenCatalog) -> Candidates:
     for layer in stored["layers"]:
         if "catalog" in layer:
             rows = _array(layer["rows"]).astype(np.int64)
-            layers.append((open_catalog(Path(layer["catalog"])), rows))
+            layers.append((open_catalog(layer["catalog"]), rows))
         else:
             columns = {name: _column(column) for name, column in layer["columns"].items()}
             layers.append((Table(columns), np.arange(len(scores))))

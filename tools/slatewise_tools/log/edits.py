@@ -1,12 +1,13 @@
 """Changes to a log that are safe while services write to it."""
 
+import shutil
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from slatewise.contract.errors import InputError
 from slatewise.decisions import archive
-from slatewise.decisions.files import Folder, Kind
+from slatewise.decisions.files import Folder, Kind, replacing
 from slatewise.decisions.records import COLUMNS
 from slatewise_tools.log.reading import attach, folder_of
 
@@ -51,6 +52,11 @@ def gather(sources: Iterable[str | Path], into: str | Path) -> dict[Kind, int]:
     added = dict.fromkeys(COLUMNS, 0)
     with archive.database() as db:
         for folder in folders:
+            # Replay needs the configs. They are named by their contents, so none can clash.
+            for config in folder.state.glob("configs/*.json"):
+                if not (copy := target.state / "configs" / config.name).exists():
+                    with target.locked(), replacing(copy) as draft:
+                        shutil.copyfile(config, draft)
             for kind in COLUMNS:
                 # One lock at a time, so that two nodes may gather from each other.
                 with folder.locked(shared=True):

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,13 +90,17 @@ def samples(
 ) -> Iterator[Sample]:
     """The sampled decisions, oldest first: all of them, one, or only the `newest` so many.
 
-    `catalog` is where the catalogue is, if it has moved. Samples of a version that it no longer
-    holds are left out, with a warning.
+    `catalog` stands in for the folder that the logged config names. Samples of a version that
+    it no longer holds are left out, with a warning.
     """
 
     @lru_cache(maxsize=4)
-    def open_catalog(folder: Path) -> Catalog:
-        return Catalog(folder) if catalog is None else Catalog.open(catalog, folder.name)
+    def open_catalog(config_version: str, version: str) -> Catalog:
+        from slatewise.pipeline import releases  # loads numba, which the views do not need
+
+        root = catalog or releases.settings_of(Path(state), config_version).catalog
+        assert root is not None
+        return Catalog.open(root, version)
 
     lost, why = 0, ""
     with _opened(folder_of(state), ("decisions", "samples")) as db:
@@ -111,8 +115,9 @@ def samples(
         names = [column[0] for column in rows.description]
         for row in iter(rows.fetchone, None):
             decision = dict(zip(names, row, strict=True))
+            opener = partial(open_catalog, decision["config_version"])
             try:
-                inputs = rebuilt(orjson.loads(decision.pop("inputs")), decision, open_catalog)
+                inputs = rebuilt(orjson.loads(decision.pop("inputs")), decision, opener)
             except ConfigError as error:
                 lost, why = lost + 1, str(error)
             else:
