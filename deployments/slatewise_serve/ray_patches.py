@@ -1,0 +1,59 @@
+"""Every private name of Ray Serve that slatewise replaces. Check each when Ray's pin moves."""
+
+import os
+from functools import partial, wraps
+from time import monotonic
+from typing import Any
+
+from slatewise_serve import haproxy
+
+_LOOPBACK = "127.0.0.1"
+
+
+def confine() -> None:
+    """Set up a worker process of the launcher's node: only the front door leaves loopback.
+
+    Serve binds its gRPC and metrics ports on every interface, whatever host it is given.
+    """
+    from ray.serve._private import default_impl, replica
+    from ray.serve._private import haproxy as proxy
+
+    def bind(server: Any, address: str) -> int:
+        return int(server.add_insecure_port(f"{_LOOPBACK}:{address.rpartition(':')[2]}"))
+
+    metrics = partial(_existing(proxy, "start_metrics_wsgi_server"), addr=_LOOPBACK)
+    template = haproxy.amended(_existing(proxy, "HAPROXY_CONFIG_TEMPLATE"), os.environ)
+    _replace(default_impl, "add_grpc_address", bind)
+    _replace(replica, "add_port_to_grpc_server", bind)
+    _replace(proxy, "start_metrics_wsgi_server", metrics)
+    _replace(proxy, "HAPROXY_CONFIG_TEMPLATE", template)
+
+
+def expose_grpc_deadline() -> None:
+    """Keep the caller's deadline in the copy of the gRPC context that Serve hands to a replica."""
+    from ray.serve.grpc_util import RayServegRPCContext
+
+    copy = RayServegRPCContext.__init__
+
+    @wraps(copy)
+    def copy_with_deadline(self: Any, original: Any) -> None:
+        copy(self, original)
+        if (left_s := original.time_remaining()) is not None:
+            self.slatewise_deadline = monotonic() + left_s
+
+    _replace(RayServegRPCContext, "__init__", copy_with_deadline)
+
+
+def time_left_ms(context: Any) -> float | None:
+    """The time until a gRPC call's deadline. None if it has none, or came through Serve's proxy."""
+    deadline = getattr(context, "slatewise_deadline", None)
+    return None if deadline is None else (deadline - monotonic()) * 1000
+
+
+def _existing(owner: object, name: str) -> Any:
+    return getattr(owner, name)
+
+
+def _replace(owner: object, name: str, value: object) -> None:
+    _existing(owner, name)  # a name that Ray has dropped must stop the start, not open a port
+    setattr(owner, name, value)

@@ -1,0 +1,39 @@
+"""What a caller is told when a call fails, on either protocol."""
+
+from typing import NamedTuple
+
+from slatewise.contract.errors import RequestError, UnavailableError
+
+
+class AccessError(PermissionError):
+    """The call lacks the service's token: 401 over HTTP, UNAUTHENTICATED over gRPC."""
+
+
+class TooLargeError(RequestError):
+    """The body is past the limit: 413 over HTTP."""
+
+
+class Refusal(NamedTuple):
+    """A failure as both protocols word it."""
+
+    status: int
+    code: str
+    message: str
+
+
+STATUSES: dict[type[Exception], tuple[int, str]] = {
+    RequestError: (422, "INVALID_ARGUMENT"),
+    TooLargeError: (413, "INVALID_ARGUMENT"),
+    AccessError: (401, "UNAUTHENTICATED"),
+    UnavailableError: (503, "RESOURCE_EXHAUSTED"),
+}
+# gRPC carries the message in a header, which has to stay small once it is percent-encoded.
+_LONGEST_MESSAGE = 600
+
+
+def refusal_of(error: Exception) -> Refusal:
+    """Word an error for the caller. The text of an unforeseen one stays in the service's log."""
+    for kind in type(error).__mro__:
+        if kind in STATUSES:
+            return Refusal(*STATUSES[kind], str(error)[:_LONGEST_MESSAGE])
+    return Refusal(500, "INTERNAL", "internal error; the service's log has the cause")

@@ -1,0 +1,1 @@
+"""The gRPC face: the .proto, the code generated from it, and what uses that code."""
