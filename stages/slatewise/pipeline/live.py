@@ -77,7 +77,7 @@ class Live:
                 if newest := releases.newest(state, self._number):
                     self._number = newest.number
                     self._switch(newest.versions)
-                    _log.info("serving release %d: %s", newest.number, newest.versions)
+                    _log.info("%s", newest)
                 self._retire()
             except Exception as error:
                 if complaint != (complaint := f"release {self._number}: {error}"):

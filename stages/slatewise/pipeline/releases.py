@@ -34,6 +34,11 @@ class Release(NamedTuple):
     previous: int | None
     """The release that a rollback returns to."""
 
+    def __str__(self) -> str:
+        config, version = self.versions
+        catalogue = f", catalogue {version}" if version else ""
+        return f"release {self.number} is live: config {config}{catalogue}"
+
 
 def config_version(settings: Settings) -> str:
     """A hash of all in a config that a release can change."""

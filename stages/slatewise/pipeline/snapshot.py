@@ -118,10 +118,12 @@ class Route:
         if part in ("all", "rerank"):
             self.reranking = Reranking(settings, base, path, cleanup)
             self.explores = any(step.info.role == "explore" for step in self.reranking.serving)
-            self._check_names(path)
+            self.budgets = self._budgets()
             self.reranking_ms = sum(self.reranking.budgets.values())
-            self.slack_ms = self._slack(path)
+            self.slack_ms = settings.deadline_ms - sum(self.budgets.values())
             """The part of the deadline that no step's budget claims."""
+            self._check_names(path)
+            self._check_budgets(path)
 
     def allowed(self) -> Mask | None:
         """Which rows of the catalogue pass the filters: one object until a feature changes."""
@@ -146,20 +148,21 @@ class Route:
             for each in step.with_fallback():
                 features.check(each.info.needs, each.path)
 
-    def _slack(self, path: str) -> float:
-        snapshot, deadline_ms = self._snapshot, self.settings.deadline_ms
-        budgets = {}
+    def _budgets(self) -> dict[str, float]:
+        snapshot, budgets = self._snapshot, {}
         if snapshot.catalog is not None:
             budgets["retrieve"] = self.settings.retrieve.budget_ms
         if snapshot.features.remote:
             budgets["features"] = snapshot.features.budget_ms
         if self.scoring:
             budgets["score"] = self.scoring.budget_ms
-        budgets |= self.reranking.budgets
-        if (total := sum(budgets.values())) > deadline_ms:
-            terms = " + ".join(f"{name} {budget:g}" for name, budget in budgets.items())
+        return budgets | self.reranking.budgets
+
+    def _check_budgets(self, path: str) -> None:
+        if self.slack_ms < -1e-9:
+            terms = " + ".join(f"{name} {budget:g}" for name, budget in self.budgets.items())
             raise ConfigError(
-                f"{path}.deadline_ms: the budgets ({terms}) come to {total:g} ms, past the deadline"
-                f" of {deadline_ms:g} ms; raise it, or lower a `budget_ms`"
+                f"{path}.deadline_ms: the budgets ({terms}) come to {sum(self.budgets.values()):g}"
+                f" ms, past the deadline of {self.settings.deadline_ms:g} ms; raise it, or lower a"
+                " `budget_ms`"
             )
-        return deadline_ms - total

@@ -56,16 +56,28 @@ class Settings(Config):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read and validate a YAML file."""
-        path = Path(path)
+        keys = _keys(path := Path(path))
         try:
-            keys = yaml.load(path.read_bytes(), _Loader) or {}
-            if not isinstance(keys, dict):
-                raise ConfigError("expected keys such as `catalog` and `pipelines`")
-            return cls.of({"state": f"{path.stem}.state"} | keys, path.parent)
-        except OSError as error:
-            raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-        except (yaml.YAMLError, ConfigError, RecursionError) as error:
+            return cls.of(keys, path.parent)
+        except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from None
+
+
+def state_of(path: Path) -> Path:
+    """The state folder of a config file, even one whose other keys are wrong."""
+    return (path.parent / Path(str(_keys(path)["state"])).expanduser()).resolve()
+
+
+def _keys(path: Path) -> dict[str, Any]:
+    try:
+        keys = yaml.load(path.read_bytes(), _Loader) or {}
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except (yaml.YAMLError, ConfigError, RecursionError) as error:
+        raise ConfigError(f"{path}: {error}") from None
+    if not isinstance(keys, dict):
+        raise ConfigError(f"{path}: expected keys such as `catalog` and `pipelines`")
+    return {"state": f"{path.stem}.state"} | keys
 
 
 class _Loader(yaml.SafeLoader):

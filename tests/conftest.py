@@ -1,0 +1,15 @@
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = [
+    "tests.support.catalogs",
+    "tests.support.shop",
+]
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
