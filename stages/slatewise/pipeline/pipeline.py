@@ -34,9 +34,11 @@ from slatewise.pipeline.gathering import Gathering
 from slatewise.pipeline.live import Live
 from slatewise.pipeline.snapshot import Part, Snapshot
 from slatewise.pipeline.stages import Stages
+from slatewise.pipeline.trial import rerouted, steps_with
 from slatewise.reranking.chain import Ranked
 from slatewise.reranking.explain import explain
 from slatewise.reranking.shadows import ShadowReport, Shadows
+from slatewise.reranking.step import Step
 from slatewise.workers.waiting import finished, run_blocking
 
 _R = TypeVar("_R", bound=Request)
@@ -106,11 +108,13 @@ class Pipeline:
         *,
         queued_ms: float = 0.0,
         record: bool = True,
+        trial: Step | None = None,
         **fields: Any,
     ) -> Decision:
-        """`recommend`, without blocking the event loop."""
+        """`recommend`, without blocking the event loop. A call with a `trial` is not recorded."""
         request = request or RecommendRequest.of(fields)
-        return await self._traced("recommend", FromCatalog, request, queued_ms, record)
+        record = record and not trial
+        return await self._traced("recommend", FromCatalog, request, queued_ms, record, trial)
 
     async def arerank(
         self,
@@ -147,7 +151,13 @@ class Pipeline:
         self.close()
 
     async def _traced(
-        self, call: str, source: type[Gathering[_R]], request: _R, queued_ms: float, record: bool
+        self,
+        call: str,
+        source: type[Gathering[_R]],
+        request: _R,
+        queued_ms: float,
+        record: bool,
+        trial: Step | None = None,
     ) -> Decision:
         if self._closed:
             raise UnavailableError("the pipeline is closed")
@@ -155,9 +165,9 @@ class Pipeline:
             self._loop = asyncio.get_running_loop()
         parent = trace.get_current_span()
         if parent.get_span_context().is_valid and not parent.get_span_context().trace_flags.sampled:
-            return await self._decide(source, request, queued_ms, record, parent)
+            return await self._decide(source, request, queued_ms, record, trial, parent)
         with TRACER.start_as_current_span(call) as span:
-            return await self._decide(source, request, queued_ms, record, span)
+            return await self._decide(source, request, queued_ms, record, trial, span)
 
     async def _decide(
         self,
@@ -165,6 +175,7 @@ class Pipeline:
         request: _R,
         queued_ms: float,
         record: bool,
+        trial: Step | None,
         span: trace.Span,
     ) -> Decision:
         started_ns = time.monotonic_ns() - int(queued_ms * NS_PER_MS)
@@ -174,6 +185,8 @@ class Pipeline:
         seed = int.from_bytes(entropy[10:]) >> 1 if request.seed is None else request.seed
         arm = arms.arm_of(settings, request, slate_id) if record else None
         route = snapshot.routes[arm or arms.pipeline_of(settings, request)]
+        if trial:
+            route = rerouted(route, steps_with(route, trial))
         deadline_ms = route.settings.deadline_ms
         if request.deadline_ms is not None:
             deadline_ms = min(deadline_ms, request.deadline_ms)
