@@ -25,16 +25,16 @@ class Scored(NamedTuple):
 
 
 class Scoring:
-    """A pipeline's scorer, warm once built. With none, the incoming scores stand."""
+    """A pipeline's scorer, warm once built."""
 
-    def __init__(self, settings: PluginSettings | None, base: Path, path: str) -> None:
+    def __init__(self, settings: PluginSettings, base: Path, path: str) -> None:
         """`base` is the config's folder, and `path` the key that errors begin with."""
-        self.host = None if settings is None else workers.start("scorer", settings, base, path)
-        self.budget_ms = 0.0 if self.host is None else self.host.info.budget_ms
+        self.host = workers.start("scorer", settings, base, path)
+        self.budget_ms = self.host.info.budget_ms
 
     async def score(self, candidates: Candidates, context: Context) -> Scored:
         """Score by `context.deadline_ns`. Never raises."""
-        if self.host is None or not len(candidates):
+        if not len(candidates):
             return Scored(candidates.scores)
         answer = await self.host.call(candidates, context)
         if isinstance(answer.value, Scores):
@@ -43,5 +43,4 @@ class Scoring:
 
     def close(self) -> None:
         """Release the scorer and its workers."""
-        if self.host is not None:
-            self.host.close()
+        self.host.close()
