@@ -18,6 +18,7 @@ FORMAT = 1
 POINTER = "CURRENT"
 VERSIONS = "versions"
 MANIFEST = "manifest.json"
+_WINDOW = 2**24
 
 Arrays: TypeAlias = Mapping[str, NDArray[Any]]
 Kinds: TypeAlias = dict[str, Literal["number", "text"]]
@@ -42,6 +43,8 @@ class Manifest(BaseModel):
     items: Kinds = {}
     users: Kinds = {}
     model: Model | None = None
+    recall: dict[int, float] = {}
+    """The index's recall by candidate count, on the hardest kind of query; empty with no index."""
     files: dict[str, str] = {}
     """The checksum of each file."""
 
@@ -66,10 +69,12 @@ def folder_of(root: str | Path, version: str) -> Path:
 
 def checksum(path: Path) -> str:
     """A file's size and the sum of its 64-bit words, which is found at the speed of memory."""
-    data = np.memmap(path, np.uint8, "r")
-    whole = len(data) // 8 * 8
-    total = int(data[:whole].view("<u8").sum()) + int.from_bytes(data[whole:].tobytes())
-    return f"{len(data)}:{total:x}"
+    size, total = path.stat().st_size, 0
+    for start in range(0, size, _WINDOW):  # a window at a time, to keep little of it resident
+        data = np.memmap(path, np.uint8, "r", start, min(_WINDOW, size - start))
+        whole = len(data) // 8 * 8
+        total += int(data[:whole].view("<u8").sum()) + int.from_bytes(data[whole:].tobytes())
+    return f"{size}:{total % 2**64:x}"
 
 
 def load(folder: Path, only: str = "") -> tuple[Manifest, Arrays]:

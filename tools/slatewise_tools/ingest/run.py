@@ -99,6 +99,7 @@ def ingest(
         user_features=features,
         interactions=events,
         model=model,
+        progress=progress,
     )
     if not (config := out / CONFIG_NAME).exists():
         write_atomically(config, _CONFIG)

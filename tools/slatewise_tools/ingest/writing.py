@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from slatewise.contract.columns import (
     keys_of,
 )
 from slatewise.contract.errors import InputError
+from slatewise_tools.ingest.indexing import lengths_of, save_index
 from slatewise_tools.ingest.versions import Draft, locked, point_to
 
 RESERVED = (ID, VECTOR, EXPLORE_ONLY, *COUNTS)
@@ -46,6 +47,7 @@ def write_catalog(
     user_features: Columns | None = None,
     interactions: Interactions | None = None,
     model: storage.Model | None = None,
+    progress: Callable[[str], object] = lambda _: None,
 ) -> str:
     """Write a new version into the folder `root`, make it the current one, and return its name.
 
@@ -66,6 +68,7 @@ def write_catalog(
     if reserved := sorted(set(attributes or ()) & set(RESERVED)):
         raise InputError(f"the attribute name {reserved[0]!r} is reserved; choose another")
     with locked(root):
+        progress(f"Writing {len(keys):,} items and {len(user_keys):,} users")
         draft = Draft(root)
         _save_table(draft, "items", keys, item_matrix, attributes or {})
         _save_table(draft, "users", user_keys, user_matrix, user_features or {})
@@ -74,6 +77,8 @@ def write_catalog(
             draft.manifest.model = model
             gram = item_matrix.T @ item_matrix + model.regularization * np.eye(item_matrix.shape[1])
             draft.save("gram", gram)
+        draft.save("items.lengths", lengths_of(item_matrix), 1)
+        save_index(draft, item_matrix, user_matrix, progress)
         save_blocks(draft, _blocked_before(root))
         point_to(root, version := draft.finish())
     return version
