@@ -1,4 +1,4 @@
-"""A stranger's package of plugins that misbehave on purpose. `tests.support.plugins` installs it."""
+"""Plugins that misbehave on purpose, as a package that `tests.support.plugins` installs."""
 
 import ctypes
 import itertools
@@ -28,8 +28,9 @@ def _spin(seconds):
         pass
 
 
-def _flood(_):
-    while True:
+def _flood(seconds):
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
         print("flood " * 20)
 
 
@@ -43,8 +44,7 @@ def _leak(_):
 
 
 def _breed(seconds):
-    nap = [sys.executable, "-Sc", "import time; time.sleep(120)"]
-    _hoard.append(subprocess.Popen(nap))
+    _hoard.append(subprocess.Popen(["sleep", "120"]))
     time.sleep(seconds)
 
 

@@ -1,0 +1,1 @@
+"""What `slatewise plugins` does for a plugin's author: list, scaffold and test."""
