@@ -62,9 +62,10 @@ class Pipeline:
         replica: bool = False,
         observers: Sequence[Callable[[Decision], None]] = (),
         on_shadow: Callable[[ShadowReport], None] | None = None,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         """With `stages`, retrieval and scoring run elsewhere, and only the async calls work."""
-        self._stages = stages
+        self._stages, self._clock = stages, clock
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
         with ExitStack() as cleanup:
@@ -179,7 +180,7 @@ class Pipeline:
         span: trace.Span,
     ) -> Decision:
         started_ns = time.monotonic_ns() - int(queued_ms * NS_PER_MS)
-        now, snapshot, entropy = time.time(), self._live.current, os.urandom(18)
+        now, snapshot, entropy = self._clock(), self._live.current, os.urandom(18)
         settings = snapshot.settings
         slate_id = f"{int(now * 1000):012x}{entropy[:10].hex()}"
         seed = int.from_bytes(entropy[10:]) >> 1 if request.seed is None else request.seed

@@ -21,7 +21,7 @@ from slatewise.contract.settings.pipeline import StepSettings
 from slatewise.contract.stopwatch import Stopwatch
 from slatewise.reranking.ceiling import KNOB, Search
 from slatewise.reranking.draft import Draft
-from slatewise.reranking.orders import in_order, settled
+from slatewise.reranking.orders import in_order, settled, stands
 
 Overrides = Mapping[str, Any] | None
 
@@ -52,8 +52,8 @@ class Step:
         """This step, and its fallback if it has one."""
         return [self, self.fallback] if self.fallback else [self]
 
-    async def run(self, draft: Draft, overrides: Overrides, deadline_ns: int) -> list[StepReport]:
-        """Move `draft` on, or leave it as it is if the plugin and its fallback both fail."""
+    def offer(self, draft: Draft, deadline_ns: int) -> tuple[Rows, Rows, Context]:
+        """The incoming order, the positions that the plugin is given, and its context."""
         pool, role = self.settings.pool, self.info.role
         incoming = draft.incoming(repaired=role != "select" or pool is not None)
         offered, context = incoming[:pool], draft.context.for_step(deadline_ns, 0)
@@ -61,6 +61,11 @@ class Step:
             # Exploration swaps items; it must not pad a short slate with the reserve.
             context.k = len(draft.valid_slate().indices)
             offered = np.concatenate((offered, draft.reserve))
+        return incoming, offered, context
+
+    async def run(self, draft: Draft, overrides: Overrides, deadline_ns: int) -> list[StepReport]:
+        """Move `draft` on, or leave it as it is if the plugin and its fallback both fail."""
+        incoming, offered, context = self.offer(draft, deadline_ns)
         view = draft.candidates.take(offered)
         if self.info.needs.vectors:
             # Gathering is the stage's work, so it counts against the request and not the plugin.
@@ -148,4 +153,8 @@ class _Call:
 
     def _settled(self, slate: Slate) -> Slate:
         slate.indices = self.offered.take(slate.indices)
-        return settled(slate, self.draft.candidates, self.incoming, self.context)
+        against = (self.draft.candidates, self.incoming, self.context)
+        swapped = self.context.rules and self.step.info.role == "explore"
+        if swapped and stands(slate, self.draft.valid_slate(), *against):
+            return slate
+        return settled(slate, *against)
