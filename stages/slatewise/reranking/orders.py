@@ -6,7 +6,7 @@ from slatewise.contract.answers import Slate
 from slatewise.contract.candidates import Candidates
 from slatewise.contract.columns import Floats, Rows
 from slatewise.contract.context import Context
-from slatewise.kernels import repair
+from slatewise.kernels import broken_by_slate, repair
 
 NOTHING: Rows = np.empty(0, np.int64)
 
@@ -47,6 +47,20 @@ def settled(answer: Slate, candidates: Candidates, incoming: Rows, context: Cont
     if answer.explored is not None:
         slate.explored = np.append(answer.explored, False)[origin]
     return slate
+
+
+def stands(
+    answer: Slate, before: Slate, candidates: Candidates, incoming: Rows, context: Context
+) -> bool:
+    """Whether a full `answer` breaks only rules that the slate `before` it did, which it then notes.
+
+    Repair looks ahead and may reorder such a slate, at the cost of its propensities.
+    """
+    if len(answer.indices) != context.k:
+        return False
+    order = leading(answer.indices, incoming, len(candidates))
+    answer.relaxed = broken_by_slate(candidates.take(order), context)
+    return set(answer.relaxed) <= set(before.relaxed)
 
 
 def in_order(order: Rows, candidates: Candidates, context: Context) -> Slate:
