@@ -11,6 +11,7 @@ from pydantic import Field
 import slatewise
 from slatewise.kernels import inner, warm_up
 
+Codes: TypeAlias = NDArray[np.int32]
 Floats: TypeAlias = NDArray[np.float64]
 Rows: TypeAlias = NDArray[np.int64]
 Vectors: TypeAlias = NDArray[np.float32]

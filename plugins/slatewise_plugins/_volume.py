@@ -68,7 +68,7 @@ def select_by_volume(
     if seeds:
         seeds = min(seeds, config.window or room_for_shown(space, shifted, context.k))
     minmax = config.score_scaling == "minmax"
-    window = config.window or seeds + context.k
+    window = config.window or seeds + len(candidates.scores)
     return select(
         _volume, candidates, context, space, config.diversity, minmax, shifted, dpp, window, seeds
     )

@@ -1,6 +1,6 @@
 """What a fast plugin is built from: the compiler, the rules, similarity and one greedy driver."""
 
-from slatewise.kernels.compiler import expired, inner, jit, packed
+from slatewise.kernels.compiler import expired, inner, jit, packed, summing
 from slatewise.kernels.encoding import compile_rules, relaxed
 from slatewise.kernels.greedy import Selection, drive, repair, select, select_by, warm_up
 from slatewise.kernels.rules import Rules, commit, is_open, placed
@@ -16,14 +16,12 @@ from slatewise.kernels.space import (
     space_of,
     used_width,
 )
-from slatewise.kernels.swaps import broken_by_slate, pinned, safe_swaps
 
 __all__ = [
     "Rules",
     "Selection",
     "Space",
     "along",
-    "broken_by_slate",
     "commit",
     "compile_rules",
     "dot",
@@ -36,16 +34,15 @@ __all__ = [
     "jit",
     "label_codes",
     "packed",
-    "pinned",
     "placed",
     "relaxed",
     "repair",
     "row_width",
-    "safe_swaps",
     "scale",
     "select",
     "select_by",
     "space_of",
+    "summing",
     "used_width",
     "warm_up",
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -22,8 +22,6 @@ from slatewise.contract.columns import frozen
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-# Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
-SUMS = frozenset({"reassoc", "contract"})
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # The clock behind `time.monotonic_ns`, on macOS and on Linux.
 _CLOCK = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
@@ -39,7 +37,7 @@ def jit(function: _F) -> _F:
     return cast("_F", kernel)
 
 
-def inner(function: _F, fastmath: frozenset[str] = frozenset()) -> _F:
+def inner(function: _F, fastmath: Iterable[str] = ()) -> _F:
     """Compile a piece of an inner loop, which only compiled code may call.
 
     It counts no references, so passing it arrays is free. In return it may neither make an
@@ -47,6 +45,11 @@ def inner(function: _F, fastmath: frozenset[str] = frozenset()) -> _F:
     """
     options = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
     return cast("_F", _compile(function, fastmath=set(fastmath), **options))
+
+
+def summing(function: _F) -> _F:
+    """`inner`, with sums reordered so that they vectorise. NaN and infinity keep their meaning."""
+    return inner(function, ("reassoc", "contract"))
 
 
 def template(function: _F) -> _F:

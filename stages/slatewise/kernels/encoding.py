@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -59,17 +60,23 @@ def relaxed(rules: Rules, context: Context) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name_of(rule) for rule, broken in pairs if broken))
 
 
-def recoded(labels: Labels, like: Labels) -> NDArray[np.int32]:
-    """The codes of `labels` among the values of `like`; values that it lacks follow its own."""
-    if labels.values is like.values:
-        return labels.codes
-    used, inverse = np.unique(labels.codes, return_inverse=True)
-    codes = [
-        -1 if old < 0 else len(like.values) + place if new is None else new
-        for place, old in enumerate(used.tolist())
-        for new in [like.code(labels.values[old]) if old >= 0 else None]
-    ]
-    return np.array(codes, np.int32)[inverse].reshape(labels.codes.shape)
+def aligned(columns: Sequence[Labels]) -> list[NDArray[np.int32]]:
+    """The codes of each column, such that equal values have equal codes in all of them."""
+    first = columns[0]
+    lacking: dict[str, int] = {}
+
+    def code(value: str) -> int:
+        known = first.code(value)
+        return (
+            lacking.setdefault(value, len(first.values) + len(lacking)) if known is None else known
+        )
+
+    def recoded(labels: Labels) -> NDArray[np.int32]:
+        used = np.unique(labels.codes)
+        codes = [code(labels.values[old]) if old >= 0 else -1 for old in used.tolist()]
+        return np.array(codes, np.int32)[used.searchsorted(labels.codes)]
+
+    return [each.codes if each.values is first.values else recoded(each) for each in columns]
 
 
 def _pins(candidates: Candidates, context: Context) -> Rows:
@@ -128,7 +135,7 @@ def _table(
 def _after_shown(candidates: Candidates, shown: Candidates, attribute: str, gap: int) -> Rows:
     """For each candidate, the first position that is `gap` clear of its like on earlier pages."""
     labels = candidates.labels(attribute)
-    latest = recoded(shown.labels(attribute), labels)[::-1][:gap]
+    latest = aligned([labels, shown.labels(attribute)])[1][::-1][:gap]
     # The first occurrence of a label is its latest showing. The sentinel ends every search.
     codes, first = np.unique(np.append(latest, NEVER), return_index=True)
     clear = np.where(codes >= 0, gap - first // latest.shape[1], 0)

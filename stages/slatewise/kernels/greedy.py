@@ -46,7 +46,7 @@ class Selection(NamedTuple):
     deadline_ns: int
 
 
-@partial(inner, fastmath=frozenset({"nnan", "nsz"}))
+@partial(inner, fastmath=("nnan", "nsz"))
 def _top(values: Floats, allowed: Mask, block: int) -> float:
     # Unsigned indices cannot wrap around, which lets the loop vectorise.
     start, top = np.uint64(block * _BLOCK), -np.inf

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +18,8 @@ from numpy.typing import NDArray
 
 from slatewise.contract.candidates import Candidates
 from slatewise.contract.columns import TITLE, Floats, Labels, Rows, Vectors
-from slatewise.kernels.compiler import SUMS, inner, packed
-from slatewise.kernels.encoding import recoded
+from slatewise.kernels.compiler import inner, packed, summing
+from slatewise.kernels.encoding import aligned
 
 _NO_VECTORS = packed(np.empty((0, 0)), np.float32)
 _NO_CODES = np.empty((0, 0), np.int32)
@@ -42,27 +41,26 @@ class Space(NamedTuple):
 
 
 def label_codes(
-    attributes: Sequence[str], candidates: Candidates, others: Candidates
+    attributes: Sequence[str], candidates: Candidates, *others: Candidates
 ) -> tuple[NDArray[np.int32], int]:
-    """The labels of `candidates` and then `others`, numbered from 0 and with −1 for none.
+    """The labels of `candidates` and then of `others`, numbered from 0 and with −1 for none.
 
     Also returns a number above every label's, which does not grow with the catalogue.
     """
-    n, blocks, count = len(candidates), [], 0
+    blocks, count = [], 0
     for name in attributes:
         labels = candidates.labels(name)
-        more = recoded(others.labels(name), labels) if len(others) else _NO_CODES
-        block = np.full((n + len(others), max(labels.codes.shape[1], more.shape[1])), -1, np.int32)
-        block[:n, : labels.codes.shape[1]] = labels.codes
-        block[n:, : more.shape[1]] = more
+        parts = aligned([labels, *(items.labels(name) for items in others if len(items))])
+        block = np.full((sum(map(len, parts)), max(part.shape[1] for part in parts)), -1, np.int32)
+        start = 0
+        for part in parts:
+            block[start : start + len(part), : part.shape[1]] = part
+            start += len(part)
         if block.max(initial=0) > block.size:
-            block = np.unique(np.append(block, -1), return_inverse=True)[1][:-1].reshape(
-                block.shape
-            )
-            block -= 1
+            block = np.unique(np.append(block, -1)).searchsorted(block).astype(np.int32) - 1
         blocks.append(np.where(block >= 0, block + count, -1) if count else block)
         count += int(block.max(initial=-1)) + 1
-    return np.concatenate(blocks, axis=1, dtype=np.int32), count
+    return np.concatenate(blocks, axis=1), count
 
 
 def space_of(candidates: Candidates, shown: Candidates, attributes: Sequence[str] = ()) -> Space:
@@ -98,7 +96,7 @@ def used_width(space: Space) -> int:
     return int(space.vectors.shape[1] + 1 + space.columns[-1])
 
 
-@partial(inner, fastmath=SUMS)
+@summing
 def dot(left: Vectors, right: Vectors, length: int) -> float:
     """The dot product of the first `length` entries."""
     total = np.float32(0)
