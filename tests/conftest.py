@@ -2,6 +2,9 @@ from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
     "tests.support.catalogs",
+    "tests.support.ledgers",
+    "tests.support.pipelines",
+    "tests.support.plugins",
     "tests.support.shop",
 ]
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Annotated, Any, NotRequired, Self, TypeAlias
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, NotRequired, Self, TypeAlias, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -15,7 +16,7 @@ from pydantic import (
     model_validator,
     with_config,
 )
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, core_schema, from_json
 from typing_extensions import TypedDict
 
 from slatewise.contract import limits
@@ -24,10 +25,15 @@ from slatewise.contract.ids import Id
 
 _FLOAT32_MAX = 3.4e38
 
+# Lists fail fast, so that a huge body of bad members does not cost an error for each.
+_T = TypeVar("_T")
+_PerCandidate: TypeAlias = Annotated[list[_T], Field(max_length=limits.CANDIDATES, fail_fast=True)]
 Number: TypeAlias = Annotated[float, Field(strict=True)]
 Component: TypeAlias = Annotated[float, Field(strict=True, ge=-_FLOAT32_MAX, le=_FLOAT32_MAX)]
-Vector: TypeAlias = Annotated[list[Component], Field(min_length=1, max_length=limits.DIMENSIONS)]
-Ids: TypeAlias = Annotated[list[Id], Field(max_length=limits.IDS_IN_LIST)]
+Vector: TypeAlias = Annotated[
+    list[Component], Field(min_length=1, max_length=limits.DIMENSIONS, fail_fast=True)
+]
+Ids: TypeAlias = Annotated[list[Id], Field(max_length=limits.IDS_IN_LIST, fail_fast=True)]
 _Scalar: TypeAlias = (
     Annotated[str, Field(strict=True)]
     | Annotated[bool, Field(strict=True)]
@@ -43,7 +49,9 @@ def _one_message(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
 
 
 Attribute: TypeAlias = Annotated[
-    _Scalar | Annotated[list[_Scalar], Field(max_length=limits.LABELS_PER_ITEM)] | None,
+    _Scalar
+    | Annotated[list[_Scalar], Field(max_length=limits.LABELS_PER_ITEM, fail_fast=True)]
+    | None,
     GetPydanticSchema(_one_message),
 ]
 Attributes: TypeAlias = Annotated[dict[str, Attribute], Field(max_length=limits.ATTRIBUTES)]
@@ -68,7 +76,7 @@ class Message(BaseModel):
         try:
             return cls.model_validate(fields)
         except ValidationError as error:
-            raise cls._refusal(error) from None
+            raise cls._refusal(error, lambda: fields) from None
 
     @classmethod
     def from_json(cls, body: bytes) -> Self:
@@ -76,14 +84,27 @@ class Message(BaseModel):
         try:
             return cls.model_validate_json(body)
         except ValidationError as error:
-            raise cls._refusal(error) from None
+            raise cls._refusal(error, lambda: from_json(body)) from None
 
     @classmethod
-    def _refusal(cls, error: ValidationError) -> RequestError:
+    def _refusal(cls, error: ValidationError, given: Callable[[], Any]) -> RequestError:
         first = error.errors(include_url=False, include_input=False)[0]
         if first["type"] == "extra_forbidden" and len(first["loc"]) == 1:
             return RequestError(unknown("field", str(first["loc"][0]), cls.model_fields))
+        if first["type"] == "finite_number" and (item := _item_at(first["loc"], given)):
+            return RequestError(f"{describe(error)} (item {item[: limits.ID_LENGTH]!r})")
         return RequestError(describe(error))
+
+
+def _item_at(path: tuple[str | int, ...], given: Callable[[], Any]) -> str | None:
+    """The id of the candidate that a path into the body leads to."""
+    with suppress(LookupError, TypeError):
+        match path:
+            case ("candidates", int(at), *_):
+                return str(given()["candidates"][at]["id"])
+            case ("packed", "scores", int(at)):
+                return str(given()["packed"]["ids"][at])
+    return None
 
 
 class Request(Message):
@@ -96,7 +117,7 @@ class Request(Message):
     """Items that the user interacted with, oldest first, in addition to those on record."""
     context: Attributes | None = None
     """Features of this request, by name."""
-    shown: Annotated[list[Id], Field(max_length=limits.SHOWN)] | None = None
+    shown: Annotated[list[Id], Field(max_length=limits.SHOWN, fail_fast=True)] | None = None
     """The items of earlier pages, in order. They never return."""
     exclude: Ids | None = None
     """Items that must not be returned."""
@@ -141,11 +162,11 @@ class Candidate(TypedDict):
 class Packed(Message):
     """Candidates as columns, which parse many times faster than a list of objects."""
 
-    ids: list[Id] = Field(max_length=limits.CANDIDATES)
-    scores: list[Number] = Field(max_length=limits.CANDIDATES)
+    ids: _PerCandidate[Id]
+    scores: _PerCandidate[Number]
     vectors: bytes | None = None
     """One row for each id of little-endian float32, in base64 in JSON. Zeros mean missing."""
-    attributes: dict[str, Annotated[list[Attribute], Field(max_length=limits.CANDIDATES)]] = Field(
+    attributes: dict[str, _PerCandidate[Attribute]] = Field(
         default_factory=dict, max_length=limits.ATTRIBUTES
     )
     """One value for each id, by attribute name."""
@@ -156,7 +177,7 @@ class Packed(Message):
 class RerankRequest(Request):
     """Re-rank the caller's own candidates."""
 
-    candidates: list[Candidate] | None = Field(None, max_length=limits.CANDIDATES)
+    candidates: _PerCandidate[Candidate] | None = None
     packed: Packed | None = None
     """The same as `candidates`, as columns."""
 
@@ -179,4 +200,4 @@ class Feedback(Message):
 class FeedbackBatch(Message):
     """Several events, stored together or not at all."""
 
-    events: list[Feedback] = Field(max_length=limits.FEEDBACK_EVENTS)
+    events: list[Feedback] = Field(max_length=limits.FEEDBACK_EVENTS, fail_fast=True)

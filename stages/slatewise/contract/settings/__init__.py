@@ -81,7 +81,7 @@ def _keys(path: Path) -> dict[str, Any]:
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, and keeps `007`, `no` and `2027-01-04` as the text they are."""
+    """Refuses a repeated key, and keeps `007`, `no`, `16:10` and dates as the text they are."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -98,6 +98,7 @@ class _Loader(yaml.SafeLoader):
             kind == "timestamp"
             or (kind == "bool" and node.value.lower() not in ("true", "false"))
             or (kind == "int" and node.value != "0" and node.value.startswith("0"))
+            or (kind in ("int", "float") and ":" in node.value)
         ):
             return node.value
         return super().construct_object(node, deep)
