@@ -25,15 +25,10 @@ Kinds: TypeAlias = dict[str, Literal["number", "text"]]
 
 
 class Model(BaseModel):
-    """How the vectors were learnt, which is also how a history is folded into a vector."""
+    """How the vectors were learnt."""
 
     regularization: float
     alpha: float
-    typical_weight: float
-
-    def confidence(self, weights: NDArray[Any]) -> NDArray[Any]:
-        """What interactions add to a confidence of 1. The logarithm tames play counts."""
-        return np.asarray(self.alpha * np.log2(1 + np.maximum(weights, 0) / self.typical_weight))
 
 
 class Manifest(BaseModel):

@@ -5,6 +5,9 @@ Every column ends in one spare row of missing values, so that row −1 needs no 
 
 from __future__ import annotations
 
+import numpy as np
+from numpy.typing import NDArray
+
 from slatewise.catalog.storage import Arrays, Kinds
 from slatewise.contract.columns import Column, Keys, Labels, Rows
 from slatewise.contract.texts import Texts
@@ -13,19 +16,27 @@ _FEW_VALUES = 1024
 
 
 class Ids:
-    """The ids of a table, and the way from an id to its row."""
+    """The ids of a table, and the way from an id to its row: a search among sorted hashes."""
+
+    PARTS = ("ids", "ids.factors", "ids.hashes", "ids.rows")
 
     def __init__(self, arrays: Arrays, table: str) -> None:
-        self.keys: Keys = arrays[f"{table}.ids"]
-        self._sorted: Keys = arrays[f"{table}.ids.sorted"]
-        self._rows: Rows = arrays[f"{table}.ids.rows"]
+        self.keys: Keys
+        self.keys, self._factors, self._hashes, self._rows = (
+            arrays[f"{table}.{part}"] for part in self.PARTS
+        )
 
     def rows(self, keys: Keys) -> Rows:
         """The row of each key; −1 for one that is unknown."""
-        # Given wider keys, NumPy would first widen a copy of the whole table.
-        found = self._rows.take(self._sorted.searchsorted(keys.astype(self._sorted.dtype)))
+        found: Rows = self._rows.take(self._hashes.searchsorted(hashes(keys, self._factors)))
         found[self.keys.take(found) != keys] = -1
         return found
+
+
+def hashes(keys: Keys, factors: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Σ factor · word over a key's 32-bit words. The writer draws factors until no two collide."""
+    words = keys.astype(f"S{4 * len(factors)}").view(np.dtype(("<u4", (len(factors),))))
+    return np.asarray(words.dot(factors))
 
 
 def mapped_columns(arrays: Arrays, table: str, kinds: Kinds) -> dict[str, Column]:

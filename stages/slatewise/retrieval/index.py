@@ -10,8 +10,8 @@ the search by itself, where a fixed number of probes would lose recall.
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,24 +32,24 @@ class Index:
 
         self._faiss = faiss
         self._file = faiss.read_index(str(folder / FILE), faiss.IO_FLAG_MMAP_IFC)
-        self._means, self._spreads = list(arrays["index.means"]), list(arrays["index.spreads"])
-        self._margins = arrays["index.margins"].tolist()
+        self._means = list(arrays["index.means"])
+        self._reach = list(arrays["index.margins"][:, :, None] * arrays["index.spreads"][:, None])
         self.sizes: Rows = arrays["index.sizes"]
         self._unused = np.zeros(len(self.sizes), np.float32)
 
-    def lists(self, unit: Vectors, cosine: bool, count: int, sizes: Rows) -> Rows:
-        """The lists to scan, best first, given how many eligible items each holds."""
+    def lists(self, unit: Vectors, cosine: bool, count: int, sizes: Rows) -> tuple[Rows, float]:
+        """The lists to scan, best first, given how many eligible items each holds; and a score
+        that `count` of their items probably exceed."""
         centres = self._means[cosine].dot(unit)
-        order, bar = ranked(centres, sizes, count)
-        margin = self._margins[cosine][bisect_right(COUNTS, count) - 1]
-        reaches = centres + self._spreads[cosine] * margin >= bar
-        return order[np.logical_and(reaches, sizes).take(order)]
+        order, (bar, floor) = ranked(centres, sizes, (count, 3 * count))
+        reaches = centres + self._reach[cosine][bisect_right(COUNTS, count) - 1] >= bar
+        return order[np.logical_and(reaches, sizes).take(order)], float(floor)
 
     def scan(
-        self, unit: Vectors, lists: Rows, bitmap: NDArray[np.uint8] | None
+        self, unit: Vectors, lists: Rows, bitmap: NDArray[np.uint8] | None, above: float = -np.inf
     ) -> tuple[Rows, Vectors]:
-        """All rows of the lists that the bitmap admits, with their approximate cosines."""
-        # Taking every score and partitioning is twice as fast as FAISS's heap of hundreds. It runs
+        """The rows of the lists that the bitmap admits, with their approximate cosines."""
+        # A range search and a partition are twice as fast as FAISS's heap of hundreds. It runs
         # on the calling thread, as FAISS divides work by query.
         faiss, pointer = self._faiss, self._faiss.swig_ptr
         found, options = faiss.RangeSearchResult(1), faiss.SearchParametersIVF()
@@ -57,18 +57,18 @@ class Index:
         if bitmap is not None:
             options.sel = faiss.IDSelectorBitmap(len(bitmap), pointer(bitmap))
         self._file.range_search_preassigned_c(
-            1, pointer(unit), -np.inf, pointer(lists), pointer(self._unused), found, False, options
+            1, pointer(unit), above, pointer(lists), pointer(self._unused), found, False, options
         )
         size = faiss.rev_swig_ptr(found.lims, 2).item(1)
         rows, cosines = (faiss.rev_swig_ptr(p, size) for p in (found.labels, found.distances))
         return rows.copy(), cosines.copy()
 
 
-def ranked(centres: Vectors, sizes: Rows, count: int) -> tuple[Rows, Any]:
-    """The lists, best first, and τ: the centre of the one at which they hold `count` items."""
+def ranked(centres: Vectors, sizes: Rows, counts: Sequence[int]) -> tuple[Rows, Vectors]:
+    """The lists, best first, and for each count τ: the centre at which they hold that many."""
     order = centres.argsort()[::-1]
-    last = sizes.take(order).cumsum().searchsorted(count)
-    return order, centres[order[min(last, len(order) - 1)]]
+    last = sizes.take(order).cumsum().searchsorted(counts)
+    return order, centres.take(order.take(last, mode="clip"))
 
 
 def shortlist(count: int) -> int:

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from slatewise.catalog import Catalog, User
-from slatewise.catalog.storage import Model
 from slatewise.contract.columns import Floats, Rows, Vectors, frozen
 
 NO_ROWS: Rows = frozen(np.empty(0, np.int64))
-_LATEST = 256
-"""How much of a history shapes the vector. All of it is still excluded."""
+_FADING = 0.5 ** (np.arange(64)[::-1] / 5)
+"""What the latest items of a history count for: half as much for every five that came after."""
 
 
 class Query(NamedTuple):
@@ -53,37 +52,19 @@ def query_vector(
     own = user.vector if user else None
     if own is not None and not len(history_rows):
         return own
-    model = catalog.manifest.model
-    rows, weights = history_rows, np.full(len(history_rows), model.typical_weight if model else 1.0)
-    if user:
-        if not model and len(user.weights):
-            weights *= max(user.weights.mean(), 0) or 1
-        rows, weights = (
-            np.concatenate((user.history, rows)),
-            np.concatenate((user.weights, weights)),
-        )
-    if not len(rows):
+    rows, weights = history_rows, np.ones(len(history_rows))
+    if user and len(user.history):
+        liked = np.log1p(np.maximum(user.weights[-len(_FADING) :], 0))
+        rows = np.concatenate((user.history[-len(_FADING) :], rows))
+        weights = np.concatenate((liked / (liked.mean() or 1), weights))
+    if not len(rows := rows[-len(_FADING) :]):
         return None
-    vectors, weights = catalog.vectors(rows[-_LATEST:]), weights[-_LATEST:]
-    if model:
-        vector = _folded_in(vectors, weights, model, catalog.arrays["gram"])
-    else:
-        vector = _mean_direction(vectors, weights, own)
-    return vector.astype(np.float32) if np.count_nonzero(vector) else own
-
-
-def _folded_in(vectors: Vectors, weights: Floats, model: Model, gram: Floats) -> Vectors:
-    """The user step of ALS: (YᵀY + λI + Σ cᵢyᵢyᵢᵀ)⁻¹ Σ (1 + cᵢ)yᵢ (Hu, Koren and Volinsky 2008)."""
-    extra = model.confidence(weights).astype(np.float32)
-    target = (extra + (extra > 0)) @ vectors
-    return np.linalg.solve(gram + (vectors.T * extra) @ vectors, target)
-
-
-def _mean_direction(vectors: Vectors, weights: Floats, own: Vectors | None) -> Vectors:
-    """The weighted mean of unit vectors; a user's own vector counts as much as all of them."""
-    norms = np.linalg.norm(vectors, axis=1)
-    shares = np.maximum(weights, 0) * (norms > 0)
-    mean = (shares / np.where(norms > 0, norms, 1)) @ vectors / (shares.sum() or 1)
-    if own is not None and shares.any():
+    # The mean of directions did as well as folding the history into ALS, and suits any vectors.
+    vectors = catalog.vectors(rows)
+    shares = weights[-len(rows) :] * _FADING[-len(rows) :] * vectors.any(axis=1)
+    if not (whole := shares.sum()):
+        return own
+    mean = (shares / catalog.arrays["items.lengths"].take(rows)).dot(vectors) / whole
+    if own is not None:
         mean = (own + mean * np.linalg.norm(own)) / 2
     return np.asarray(mean, np.float32)

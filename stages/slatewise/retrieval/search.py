@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from functools import partial
 from mmap import PAGESIZE
 from time import monotonic_ns
+from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -21,12 +23,23 @@ _GATHER_COST = 4
 """Fetching one scattered vector costs about as much as passing over this many."""
 
 
+_Block = TypeVar("_Block")
+Scored: TypeAlias = tuple[Rows, Vectors]
+
+
+class _Found(NamedTuple):
+    rows: Rows
+    scores: Vectors
+    partial: bool
+
+
 class Search:
     """Nearest-neighbour search over one version of the catalogue."""
 
     def __init__(self, catalog: Catalog) -> None:
         self._arrays = arrays = catalog.arrays
         self._vectors, self._lengths = arrays["items.vectors"][:-1], arrays["items.lengths"]
+        self._longest = float(self._lengths[:-1].max())
         self._block = _BLOCK_NUMBERS // max(catalog.dimension, 1)
         self._index = Index(catalog.folder, arrays) if FILE in catalog.manifest.files else None
         # Touch each page now, so that no request waits for it to be mapped.
@@ -46,57 +59,64 @@ class Search:
         deadline_ns: int,
     ) -> tuple[Rows, bool]:
         """A shortlist that holds the best `count` rows not `taken`, and whether time ran out."""
-        blocks = self._blocks(unit, cosine, count + taken_count, eligible)
-        found, partial, started = [], False, monotonic_ns()
+        needed, index, found = count + taken_count, self._index, None
+        if index and eligible.ingested_count > needed:
+            lists, floor = index.lists(unit, cosine, needed, eligible.list_sizes)
+            passed = int(index.sizes.take(lists).sum())
+            if passed < eligible.ingested_count * _GATHER_COST:
+                step = max(len(lists) * self._block * _SCAN_BLOCK // passed, 1)
+                blocks = [lists[start : start + step] for start in range(0, len(lists), step)]
+                # Most of a scan's cost is in collecting scores, so first ask only for good ones.
+                for above in (floor, -np.inf):
+                    scan = partial(self._scan, index, unit, cosine, eligible, above)
+                    found = _until(deadline_ns, scan, blocks)
+                    if found.partial or np.count_nonzero(found.scores > above) >= needed:
+                        break
+        rows, scores, cut_short = found or self._exactly(unit, cosine, eligible, deadline_ns)
         if "patch.rows" in self._arrays:
-            found.append(self._patched(unit, cosine, eligible))
-        for last, block in blocks:
-            found.append(block)
-            now = monotonic_ns()
-            # Choosing among the scores takes about as long again as finding them did.
-            if not last and now + (now - started) > deadline_ns:
-                partial = True
-                break
-        if not found:
-            return np.empty(0, np.int64), False
-        rows, scores = (
-            found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
-        )
-        wanted = shortlist(count)
+            patched_rows, patched_scores = self._patched(unit, cosine, eligible)
+            rows = np.concatenate((rows, patched_rows))
+            scores = np.concatenate((scores, patched_scores))
         if taken_count:
             scores[taken.take(rows)] = -np.inf
-        if len(rows) > wanted:
+        if len(rows) > (wanted := shortlist(count)):
             rows = rows.take(scores.argpartition(-wanted)[-wanted:])
-        return rows[~taken.take(rows)] if taken_count else rows, partial
+        return rows[~taken.take(rows)] if taken_count else rows, cut_short
 
-    def _blocks(
-        self, unit: Vectors, cosine: bool, count: int, eligible: Eligible
-    ) -> Iterator[tuple[bool, tuple[Rows, Vectors]]]:
-        """Rows with their scores, a block at a time; True comes with the last."""
-        size, few = len(self._vectors), eligible.ingested_count * _GATHER_COST
-        if (index := self._index) and eligible.ingested_count > count:
-            lists = index.lists(unit, cosine, count, eligible.list_sizes)
-            if (passed := int(index.sizes.take(lists).sum())) < few:
-                step = max(len(lists) * self._block * _SCAN_BLOCK // max(passed, 1), 1)
-                for start in range(0, len(lists), step):
-                    rows, scores = index.scan(unit, lists[start : start + step], eligible.bitmap)
-                    if not cosine:
-                        scores *= self._lengths.take(rows)
-                    yield start + step >= len(lists), (rows, scores)
-                return
-        total = eligible.ingested_count if few < size else size
-        for start in range(0, total, self._block):
-            end = min(start + self._block, total)
-            if few < size:
-                rows = eligible.ingested_rows[start:end]
+    def _scan(
+        self,
+        index: Index,
+        unit: Vectors,
+        cosine: bool,
+        eligible: Eligible,
+        above: float,
+        lists: Rows,
+    ) -> Scored:
+        if cosine:
+            return index.scan(unit, lists, eligible.bitmap, above)
+        least = above / self._longest if above > 0 else -np.inf
+        rows, cosines = index.scan(unit, lists, eligible.bitmap, least)
+        return rows, cosines * self._lengths.take(rows)
+
+    def _exactly(self, unit: Vectors, cosine: bool, eligible: Eligible, deadline_ns: int) -> _Found:
+        few, mask = eligible.ingested_count * _GATHER_COST < len(self._vectors), eligible.ingested
+
+        def score(start: int) -> Scored:
+            block = slice(start, start + self._block)
+            if few:
+                rows = eligible.ingested_rows[block]
                 scores = self._vectors.take(rows, axis=0).dot(unit)
             else:
-                rows, scores = np.arange(start, end), self._vectors[start:end].dot(unit)
-                if eligible.ingested is not None:
-                    rows, scores = (each[eligible.ingested[start:end]] for each in (rows, scores))
-            yield end == total, (rows, scores / self._lengths.take(rows) if cosine else scores)
+                scores = self._vectors[block].dot(unit)
+                rows = np.arange(start, start + len(scores))
+                if mask is not None:
+                    rows, scores = rows[mask[block]], scores[mask[block]]
+            return rows, scores / self._lengths.take(rows) if cosine else scores
 
-    def _patched(self, unit: Vectors, cosine: bool, eligible: Eligible) -> tuple[Rows, Vectors]:
+        total = eligible.ingested_count if few else len(self._vectors)
+        return _until(deadline_ns, score, range(0, total or 1, self._block))
+
+    def _patched(self, unit: Vectors, cosine: bool, eligible: Eligible) -> Scored:
         rows, scores = self._arrays["patch.rows"], self._arrays["patch.vectors"][:-1].dot(unit)
         if cosine:
             scores /= self._lengths.take(rows)
@@ -104,3 +124,17 @@ class Search:
             return rows, scores
         kept = eligible.mask.take(rows)
         return rows[kept], scores[kept]
+
+
+def _until(deadline_ns: int, score: Callable[[_Block], Scored], blocks: Sequence[_Block]) -> _Found:
+    """Score the first block, and as many more as time allows."""
+    if len(blocks) == 1:
+        return _Found(*score(blocks[0]), partial=False)
+    scored, started = [], monotonic_ns()
+    for block in blocks:
+        scored.append(score(block))
+        # Choosing among the scores takes about as long again as finding them did.
+        if 2 * monotonic_ns() - started > deadline_ns:
+            break
+    rows, scores = map(np.concatenate, zip(*scored, strict=True))
+    return _Found(rows, scores, partial=len(scored) < len(blocks))

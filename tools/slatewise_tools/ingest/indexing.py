@@ -116,9 +116,9 @@ class _Build:
         needed: list[list[Vectors]] = [[] for _ in COUNTS]
         for unit, _, best in self._exact(queries, cosine, COUNTS[-1]):
             centres = self.means[int(cosine)].dot(unit)
-            for each, count in zip(needed, COUNTS, strict=True):
-                gaps = (ranked(centres, self.sizes, count)[1] - centres) / self.spreads[int(cosine)]
-                each.append(gaps[self.lists[best[:count]]])
+            bars = ranked(centres, self.sizes, COUNTS)[1]
+            for each, count, bar in zip(needed, COUNTS, bars, strict=True):
+                each.append(((bar - centres) / self.spreads[int(cosine)])[self.lists[best[:count]]])
         margins = [max(np.quantile(np.concatenate(each), _AIM), 0) for each in needed]
         # A count between two that are stored uses the margin of the lower.
         return np.maximum(margins, margins[1:] + margins[-1:])
@@ -128,7 +128,8 @@ class _Build:
         shares = []
         for unit, exact, best in self._exact(queries, cosine, _CHECKED_COUNTS[-1]):
             for count in _CHECKED_COUNTS:
-                rows, scores = index.scan(unit, index.lists(unit, cosine, count, self.sizes), None)
+                lists, _ = index.lists(unit, cosine, count, self.sizes)
+                rows, scores = index.scan(unit, lists, None)
                 scores *= 1 if cosine else self._lengths[rows]
                 found = exact[rows[scores.argsort()[-shortlist(count) :]]]
                 shares.append(min(np.count_nonzero(found >= exact[best[count - 1]]) / count, 1))

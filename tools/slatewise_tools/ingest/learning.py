@@ -30,8 +30,8 @@ def learn_vectors(
     items: int,
     dimension: int = DIMENSION,
     *,
-    regularization: float = 30.0,
-    alpha: float = 4.0,
+    regularization: float = 60.0,
+    alpha: float = 6.0,
     on_iteration: Callable[[], object] = lambda: None,
 ) -> Learnt:
     """Fit implicit ALS (Hu, Koren and Volinsky 2008). The same input gives the same vectors."""
@@ -42,14 +42,14 @@ def learn_vectors(
     liked = interactions.take(interactions.weights > 0)
     if not len(liked.weights):
         raise InputError("no interaction has a weight above 0, so no vectors can be learnt")
-    model = Model(
-        regularization=regularization, alpha=alpha, typical_weight=float(np.median(liked.weights))
-    )
     matrix = csr_matrix((liked.weights, (liked.users, liked.items)), (users, items))
-    matrix.data = 1 + model.confidence(matrix.data)
+    # The logarithm tames play counts, and the median frees alpha of the weights' scale.
+    matrix.data = 1 + alpha * np.log2(1 + matrix.data / np.median(liked.weights))
     with threadpool_limits(1, "blas"):  # implicit runs its own threads
         als = AlternatingLeastSquares(
             dimension, regularization, iterations=ITERATIONS, random_state=0
         )
         als.fit(matrix.astype(np.float32), show_progress=False, callback=lambda *_: on_iteration())
-    return Learnt(als.item_factors, als.user_factors, model)
+    return Learnt(
+        als.item_factors, als.user_factors, Model(regularization=regularization, alpha=alpha)
+    )

@@ -17,6 +17,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from slatewise.catalog import Catalog, storage
+from slatewise.catalog.tables import Ids, hashes
 from slatewise.contract.columns import Column, Keys, Labels
 from slatewise.contract.errors import InputError
 from slatewise.contract.texts import Texts
@@ -83,13 +84,30 @@ class Draft:
 
     def save_ids(self, table: str, keys: Keys) -> None:
         """Write the ids of "items" or "users", which must be distinct."""
-        order = np.argsort(keys, kind="stable")
-        ordered = keys[order]
-        if len(repeats := ordered[1:][ordered[1:] == ordered[:-1]]):
-            raise InputError(f"two {table} have the id {repeats[0].decode()!r}")
+        rng = np.random.default_rng(0)
+        while True:
+            factors = rng.integers(2**64, size=-(-keys.itemsize // 4), dtype=np.uint64)
+            hashed = hashes(keys, factors)
+            order = hashed.argsort()
+            if not len(equal := np.flatnonzero(np.diff(hashed[order]) == 0)):
+                break
+            if (key := keys[order[equal[0]]]) == keys[order[equal[0] + 1]]:
+                raise InputError(f"two {table} have the id {key.decode()!r}")
         self.save(f"{table}.ids", keys, b"")
-        self.save(f"{table}.ids.sorted", ordered)
+        self.save(f"{table}.ids.factors", factors)
+        self.save(f"{table}.ids.hashes", hashed[order])
         self.save(f"{table}.ids.rows", order, -1)
+
+    def save_blocks(self, keys: Keys) -> None:
+        """Block these ids and no others. One that is no item stays listed, in case it returns."""
+        self.save("blocked.ids", keys)
+        ids = Ids({f"items.{part}": self.load(f"items.{part}") for part in Ids.PARTS}, "items")
+        mask = np.zeros(len(ids.keys), np.bool_)
+        mask[ids.rows(keys)] = True
+        if mask[:-1].any():
+            self.save("blocked.mask", mask[:-1])
+        else:
+            self.drop("blocked.mask.npy")
 
     def save_columns(self, table: str, columns: Mapping[str, Column]) -> None:
         """Write or replace attributes of "items" or "users"."""

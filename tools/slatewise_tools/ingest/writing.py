@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slatewise.catalog import Interactions, storage
-from slatewise.catalog.tables import Ids
 from slatewise.contract import limits
 from slatewise.contract.columns import (
     COUNTS,
@@ -18,7 +17,6 @@ from slatewise.contract.columns import (
     ID,
     VECTOR,
     Column,
-    Floats,
     Keys,
     Labels,
     Value,
@@ -73,13 +71,10 @@ def write_catalog(
         _save_table(draft, "items", keys, item_matrix, attributes or {})
         _save_table(draft, "users", user_keys, user_matrix, user_features or {})
         _save_history(draft, interactions or _NO_INTERACTIONS, len(user_keys), len(keys))
-        if model:
-            draft.manifest.model = model
-            gram = item_matrix.T @ item_matrix + model.regularization * np.eye(item_matrix.shape[1])
-            draft.save("gram", gram)
+        draft.manifest.model = model
         draft.save("items.lengths", lengths_of(item_matrix), 1)
         save_index(draft, item_matrix, user_matrix, progress)
-        save_blocks(draft, _blocked_before(root))
+        draft.save_blocks(_blocked_before(root))
         point_to(root, version := draft.finish())
     return version
 
@@ -97,28 +92,6 @@ def checked_vectors(vectors: ArrayLike | None, keys: Keys) -> Vectors:
     if len(bad := np.flatnonzero(~np.isfinite(np.einsum("ij,ij->i", matrix, matrix)))):
         raise InputError(f"the vector of {keys[bad[0]].decode()!r} holds NaN or a huge number")
     return matrix
-
-
-def save_popularity(draft: Draft, counts: Floats, first_seen: Floats) -> None:
-    """Write the items' popularity, and their order by it and by age."""
-    draft.save("popularity", (1 + np.log1p(counts)) / (1 + np.log1p(counts.max())), 0)
-    draft.save("order.popular", np.argsort(-counts, kind="stable"))
-    draft.save("order.new", np.argsort(first_seen, kind="stable")[::-1])
-
-
-def save_blocks(draft: Draft, keys: Keys) -> None:
-    """Block these ids and no others. One that is no item stays listed, in case it returns."""
-    draft.save("blocked.ids", keys)
-    ids = Ids(
-        {name: draft.load(name) for name in ("items.ids", "items.ids.sorted", "items.ids.rows")},
-        "items",
-    )
-    mask = np.zeros(len(ids.keys), np.bool_)
-    mask[ids.rows(keys)] = True
-    if mask[:-1].any():
-        draft.save("blocked.mask", mask[:-1])
-    else:
-        draft.drop("blocked.mask.npy")
 
 
 def _blocked_before(root: Path) -> Keys:
@@ -160,4 +133,7 @@ def _save_history(draft: Draft, given: Interactions, users: int, items: int) -> 
     draft.save("history.timestamps", np.asarray(given.timestamps, np.float64)[order])
     first_seen = np.full(items, np.inf)
     np.minimum.at(first_seen, given.items, times)
-    save_popularity(draft, np.bincount(given.items, given.weights > 0, items), first_seen)
+    counts = np.bincount(given.items, given.weights > 0, items)
+    draft.save("popularity", (1 + np.log1p(counts)) / (1 + np.log1p(counts.max())), 0)
+    draft.save("order.popular", np.argsort(-counts, kind="stable"))
+    draft.save("order.new", np.argsort(first_seen, kind="stable")[::-1])
