@@ -6,14 +6,13 @@ from typing import Any
 
 import duckdb
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from slatewise.contract import limits
 from slatewise.contract.columns import Floats, Labels
 from slatewise.contract.errors import InputError
 from slatewise_tools.ingest.options import Reading
-from slatewise_tools.ingest.versions import texts_of
+from slatewise_tools.ingest.tables import labels_of
 
 _ABSENT = "('na', 'n/a', '#n/a', 'nan', 'null', 'none', '\\n', '-')"
 _PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
@@ -26,6 +25,7 @@ _GROUPED = {
     ".": r"[-+]?\d{1,3}([,'’\pZ]\d{3})+(\.\d*)?",
     ",": r"[-+]?\d{1,3}([.'’\pZ]\d{3})+(,\d*)?",
 }
+_ARRAY = r"""(?s)\[\s*(["'].*|[-\d].*|null.*)?\]"""
 _NEARLY_ALL = 0.9
 
 
@@ -73,7 +73,8 @@ class Cells:
         digits = "v"
         if mark:
             ungrouped = f"regexp_replace(v, '[^-+0-9{mark}]', '', 'g')"
-            digits = f"if(regexp_full_match(v, {duckdb.ConstantExpression(_GROUPED[mark])}), {ungrouped}, v)"
+            grouped = duckdb.ConstantExpression(_GROUPED[mark])
+            digits = f"if(regexp_full_match(v, {grouped}), {ungrouped}, v)"
         if mark == ",":
             digits = f"translate({digits}, ',.', '.?')"
         fix = "give the decimal mark with --decimal . or --decimal , or mend the cell"
@@ -104,8 +105,10 @@ class Cells:
         cell = self._cell
         several = f"string_split({cell}, '|')" if piped else f"[{cell}]"
         if arrays:
-            is_array = f"{cell} ^@ '[' and ends_with({cell}, ']')"
-            several = f"coalesce(if({is_array}, try_cast({cell} as text[]), null), {several})"
+            # JSON's escapes need its own parser; the cast reads what Python prints for a list.
+            array = f"""coalesce(try(from_json({cell}, '["text"]')), try_cast({cell} as text[]))"""
+            is_array = f"regexp_full_match({cell}, {duckdb.ConstantExpression(_ARRAY)})"
+            several = f"coalesce(if({is_array}, {array}, null), {several})"
         cleaned = f"list_filter(list_transform({several}, lambda x: trim(x)), lambda x: x != '')"
         distinct = "list_filter(l, lambda x, i: list_position(l, x) = i)"
         query = f"select {distinct} from (select {cleaned} as l from kept)"
@@ -113,8 +116,8 @@ class Cells:
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         if lengths.max() > limits.LABELS_PER_ITEM:
             raise InputError(
-                f"a cell of {self._name!r} has {lengths.max()} values, and {limits.LABELS_PER_ITEM} "
-                f"is the limit; leave it out with --skip '{self._name}'"
+                f"a cell of {self._name!r} has {lengths.max()} values, and the limit is "
+                f"{limits.LABELS_PER_ITEM}; leave it out with --skip '{self._name}'"
             )
         return labels_of(lists.flatten(), lengths)
 
@@ -146,8 +149,9 @@ class Cells:
 
     def _floats(self, expression: str, expected: str, fix: str) -> Floats:
         # Infinity marks a cell that is filled but could not be read.
-        query = f"select if(v is null, 'nan', coalesce({expression}, 'inf'))::double from {self._values}"
-        floats: Floats = self._db.sql(query).to_arrow_table().column(0).to_numpy()
+        number = f"if(v is null, 'nan', coalesce({expression}, 'inf'))::double"
+        table = self._db.sql(f"select {number} from {self._values}").to_arrow_table()
+        floats: Floats = table.column(0).to_numpy()
         if len(bad := np.flatnonzero(np.isinf(floats))):
             [(value, key)] = self._db.execute(
                 f"select {self._cell}, key from kept limit 1 offset $1", [int(bad[0])]
@@ -157,15 +161,6 @@ class Cells:
                 f"{fix}, or keep an attribute as it is with --text '{self._name}'"
             )
         return floats
-
-
-def labels_of(flat: pa.Array, lengths: Any) -> Labels:
-    """Encode `flat`, which holds each item's values in turn, `lengths` of them."""
-    values = pc.unique(flat)
-    values = values.take(pc.sort_indices(values))
-    codes = np.full((len(lengths), max(lengths.max(), 1)), -1, np.int32)
-    codes[np.arange(codes.shape[1]) < lengths[:, None]] = pc.index_in(flat, values).to_numpy()
-    return Labels(codes, texts_of(values))
 
 
 def vector_sql(cell: str, is_list: bool) -> str:

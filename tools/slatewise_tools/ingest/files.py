@@ -90,9 +90,9 @@ class File:
         keys = source.query(
             "objects",
             f"""select key from (
-                select unnest(json_keys(json)) as key, generate_subscripts(json_keys(json), 1) as at_
-                from objects
-            ) group by key order by min(at_), key limit {_MOST_KEYS}""",
+                select unnest(keys) as key, generate_subscripts(keys, 1) as place
+                from (select json_keys(json) as keys from objects)
+            ) group by key order by min(place), key limit {_MOST_KEYS}""",
         )
         names = [key for (key,) in keys.fetchall()]
         if not names:

@@ -32,7 +32,7 @@ def learn_vectors(
     *,
     regularization: float = 60.0,
     alpha: float = 6.0,
-    on_iteration: Callable[[], object] = lambda: None,
+    progress: Callable[[str], object] = lambda _: None,
 ) -> Learnt:
     """Fit implicit ALS (Hu, Koren and Volinsky 2008). The same input gives the same vectors."""
     from implicit.cpu.als import AlternatingLeastSquares
@@ -45,11 +45,16 @@ def learn_vectors(
     matrix = csr_matrix((liked.weights, (liked.users, liked.items)), (users, items))
     # The logarithm tames play counts, and the median frees alpha of the weights' scale.
     matrix.data = 1 + alpha * np.log2(1 + matrix.data / np.median(liked.weights))
+
+    def report(iteration: int, *_: object) -> None:
+        if iteration % 5 == 0:
+            progress(f"Learning vectors: round {iteration + 1} of {ITERATIONS}")
+
     with threadpool_limits(1, "blas"):  # implicit runs its own threads
         als = AlternatingLeastSquares(
             dimension, regularization, iterations=ITERATIONS, random_state=0
         )
-        als.fit(matrix.astype(np.float32), show_progress=False, callback=lambda *_: on_iteration())
+        als.fit(matrix.astype(np.float32), show_progress=False, callback=report)
     return Learnt(
         als.item_factors, als.user_factors, Model(regularization=regularization, alpha=alpha)
     )

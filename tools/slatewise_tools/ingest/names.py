@@ -39,7 +39,7 @@ class Layout:
         names = {
             position: _renamed(name, reading)
             for position, name in enumerate(header)
-            if name and not listed(name, reading.skip)
+            if name and not listed(reading.skip, name)
         }
         for part in self.parts:
             found = [at for at, name in names.items() if plain(name) == plain(part)]
@@ -93,9 +93,9 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-def listed(name: str, names: Sequence[str]) -> bool:
-    """Whether an option's list of columns holds this one."""
-    return plain(name) in map(plain, names)
+def listed(option: Sequence[str], *names: str) -> bool:
+    """Whether an option's list of columns holds a column, by any of its names."""
+    return not set(map(plain, names)).isdisjoint(map(plain, option))
 
 
 def _renamed(name: str, reading: Reading) -> str:

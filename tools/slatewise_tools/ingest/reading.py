@@ -21,6 +21,7 @@ from slatewise_tools.ingest import names
 from slatewise_tools.ingest.cells import Cells, vector_sql
 from slatewise_tools.ingest.files import File
 from slatewise_tools.ingest.options import FileReport, Reading
+from slatewise_tools.ingest.tables import keys_from, strings_of
 from slatewise_tools.ingest.writing import RESERVED, checked_vectors
 
 _BATCH = 8_192
@@ -48,7 +49,7 @@ def read_entities(
             "the id stands again in a later row",
             "position not in (select max(position) from kept group by key)",
         )
-        keys = _keys(table.finish("key"))
+        keys = keys_from(table.finish("key"))
         matrix = table.vectors(keys) if VECTOR in table.positions else None
         if vectors:
             if matrix is not None:
@@ -68,14 +69,14 @@ def read_interactions(
     """Read interactions with `items`. Also returns `users`, with those added that it lacked."""
     with _opened(path, names.INTERACTIONS, reading, columns) as table:
         item, cells = f"c{table.positions[names.ITEM_ID]}", ", ".join(table.cell_names)
-        item_ids, user_ids = _strings(items), _strings(users)
+        item_ids, user_ids = strings_of(items), strings_of(users)
         table.db.register("items", pa.table({"id": item_ids}))
         table.drop("the item is not among the items", f"{item} not in (from items)", item)
         table.drop(
             "the row repeats an earlier one",
             f"position not in (select min(position) from kept group by {cells})",
         )
-        user_of = table.finish("key")
+        user_of = table.finish("key").cast(pa.large_string())
         user_ids = pc.unique(pa.chunked_array([user_ids, *user_of.chunks]))
         weights, times = np.ones(len(user_of)), np.full(len(user_of), np.nan)
         if names.WEIGHT in table.positions:
@@ -84,7 +85,7 @@ def read_interactions(
         if names.TIMESTAMP in table.positions:
             times = table.cells(names.TIMESTAMP).timestamps()
         rows = _positions(user_of, user_ids), _positions(table.column(item), item_ids)
-        return Interactions(*rows, weights, times), _keys(user_ids), table.report
+        return Interactions(*rows, weights, times), keys_from(user_ids), table.report
 
 
 class _Table:
@@ -159,17 +160,17 @@ class _Table:
                 f"slatewise keeps the column name {name!r} for itself; pass "
                 f"--rename '{given}=own_{name}' or --skip '{given}'"
             )
-        piped = name == names.CATEGORY or names.listed(given, reading.lists)
+        piped = name == names.CATEGORY or names.listed(reading.lists, given, name)
         is_text = (
             piped
             or name == TITLE
-            or names.listed(given, reading.text)
+            or names.listed(reading.text, given, name)
             or (self._file.typed and self._types[at] == "VARCHAR")
         )
         kind = "text" if is_text else cells.kind()
         self.report.columns[given] = kind if name == given else f"{name}, {kind}"
         if kind == "text":
-            return cells.labels(name != TITLE and not names.listed(given, reading.text), piped)
+            return cells.labels(name != TITLE, piped)
         return {"number": cells.numbers, "date": cells.dates, "boolean": cells.booleans}[kind]()
 
     def vectors(self, keys: Keys) -> Vectors | None:
@@ -200,7 +201,8 @@ class _Table:
         if len(matrix) != len(self._filled) or any("columns" in why for why in self.report.dropped):
             problems = "".join(f"\n{line}" for line in self.report.lines()[2:])
             raise InputError(
-                f"its {len(self._filled):,} rows cannot be paired with {len(matrix):,} vectors{problems}"
+                f"its {len(self._filled):,} rows cannot be paired with {len(matrix):,} vectors"
+                + problems
             )
         kept = self._filled.searchsorted(self._rows())
         return matrix if len(kept) == len(matrix) else matrix[kept]
@@ -245,15 +247,6 @@ def _load_npy(path: Path) -> Vectors:
             f"{path} holds {matrix.dtype} of shape {matrix.shape}, not rows of numbers"
         )
     return matrix
-
-
-def _keys(strings: pa.Array | pa.ChunkedArray) -> Keys:
-    chunks = [strings.slice(at, _BATCH) for at in range(0, len(strings), _BATCH)]
-    return np.concatenate([np.array(c.cast(pa.binary()).to_pylist(), np.bytes_) for c in chunks])
-
-
-def _strings(keys: Keys) -> pa.Array:
-    return pa.chunked_array([pa.array(keys, pa.binary())]).cast(pa.string()).combine_chunks()
 
 
 def _positions(values: pa.ChunkedArray, among: pa.Array) -> Rows:

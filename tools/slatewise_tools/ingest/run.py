@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from slatewise.contract.columns import Column, Labels, keys_of
+from slatewise.catalog import storage
+from slatewise.contract.columns import Column, Vectors, keys_of
 from slatewise.contract.errors import InputError
 from slatewise_tools.ingest import names
 from slatewise_tools.ingest.learning import DIMENSION, learn_vectors
 from slatewise_tools.ingest.options import FileReport, Reading
 from slatewise_tools.ingest.reading import read_entities, read_interactions
+from slatewise_tools.ingest.tables import padded
 from slatewise_tools.ingest.versions import write_atomically
 from slatewise_tools.ingest.writing import write_catalog
 
@@ -87,8 +89,12 @@ def ingest(
         features = {name: padded(column, len(user_keys)) for name, column in features.items()}
         if user_matrix is not None:
             user_matrix = np.pad(user_matrix, ((0, len(user_keys) - len(user_matrix)), (0, 0)))
+    origin = "given"
     if matrix is None and events and user_matrix is None:
-        matrix, user_matrix, model = learn_vectors(events, len(user_keys), len(keys), dimension)
+        origin = "learnt from the interactions"
+        matrix, user_matrix, model = learn_vectors(
+            events, len(user_keys), len(keys), dimension, progress=progress
+        )
     version = write_catalog(
         out,
         keys,
@@ -101,14 +107,23 @@ def ingest(
         model=model,
         progress=progress,
     )
-    if not (config := out / CONFIG_NAME).exists():
+    notes = [_about_vectors(matrix, origin), _about_index(out, version)]
+    if (config := out / CONFIG_NAME).exists():
+        notes.append(f"Wrote version {version}. To serve it: slatewise publish {config}")
+    else:
         write_atomically(config, _CONFIG)
-    return Report(config, version, files, [])
+        notes.append(f"Wrote version {version}. To serve it: slatewise serve {config}")
+    return Report(config, version, files, notes)
 
 
-def padded(column: Column, length: int) -> Column:
-    """A column with missing values added up to `length`."""
-    extra = (0, length - len(column))
-    if isinstance(column, Labels):
-        return Labels(np.pad(column.codes, (extra, (0, 0)), constant_values=-1), column.values)
-    return np.pad(column, extra, constant_values=np.nan)
+def _about_vectors(matrix: Vectors | None, origin: str) -> str:
+    if matrix is None:
+        return "vectors: none, and no interactions to learn them from; items come in file order"
+    lacking = len(matrix) - np.count_nonzero(matrix.any(axis=1))
+    return f"vectors: {matrix.shape[1]} dimensions, {origin}; {lacking:,} items have none"
+
+
+def _about_index(root: Path, version: str) -> str:
+    manifest, _ = storage.load(storage.folder_of(root, version), only=storage.MANIFEST)
+    recalls = ", ".join(f"{share:.3f} at {count:,}" for count, share in manifest.recall.items())
+    return f"search: indexed, with recall {recalls} candidates" if recalls else "search: exact"

@@ -13,16 +13,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from slatewise.catalog import Catalog, storage
 from slatewise.catalog.tables import Ids, hashes
 from slatewise.contract.columns import Column, Keys, Labels
 from slatewise.contract.errors import InputError
-from slatewise.contract.texts import Texts
+from slatewise_tools.ingest.tables import strings_of, texts_of
 
-_DRAFT = ".draft"
+DRAFT = ".draft"
 
 
 @contextmanager
@@ -48,7 +47,7 @@ class Draft:
     def __init__(self, root: Path, base: Catalog | None = None) -> None:
         """Begin with nothing, or with hard links to the files of `base`."""
         _discard_draft(root)
-        self.folder = root / storage.VERSIONS / _DRAFT
+        self.folder = root / storage.VERSIONS / DRAFT
         self.folder.mkdir()
         self.manifest = base.manifest.model_copy(deep=True) if base else storage.Manifest()
         if base:
@@ -116,9 +115,7 @@ class Draft:
             kinds[name] = "text" if isinstance(column, Labels) else "number"
             stem = f"{table}.{list(kinds).index(name)}"
             if isinstance(column, Labels):
-                values = column.values
-                if not isinstance(values, Texts):
-                    values = texts_of(pa.array(values, pa.large_string()))
+                values = texts_of(strings_of(column.values))
                 self.save(stem, column.codes, -1)
                 self.save(f"{stem}.text", values.data)
                 self.save(f"{stem}.offsets", values.offsets)
@@ -148,14 +145,8 @@ def write_atomically(path: Path, text: str) -> None:
     _sync(path.parent)
 
 
-def texts_of(strings: pa.Array) -> Texts:
-    """Arrow's strings in the catalogue's layout, which is Arrow's own."""
-    _, offsets, data = pa.concat_arrays([strings.cast(pa.large_string())]).buffers()
-    return Texts(np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int64, len(strings) + 1))
-
-
 def _discard_draft(root: Path) -> None:
-    shutil.rmtree(root / storage.VERSIONS / _DRAFT, ignore_errors=True)
+    shutil.rmtree(root / storage.VERSIONS / DRAFT, ignore_errors=True)
 
 
 def _sync(path: Path) -> None:
