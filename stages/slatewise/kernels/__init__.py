@@ -16,12 +16,14 @@ from slatewise.kernels.space import (
     space_of,
     used_width,
 )
+from slatewise.kernels.swaps import broken_by_slate, pinned, safe_swaps
 
 __all__ = [
     "Rules",
     "Selection",
     "Space",
     "along",
+    "broken_by_slate",
     "commit",
     "compile_rules",
     "dot",
@@ -34,10 +36,12 @@ __all__ = [
     "jit",
     "label_codes",
     "packed",
+    "pinned",
     "placed",
     "relaxed",
     "repair",
     "row_width",
+    "safe_swaps",
     "scale",
     "select",
     "select_by",

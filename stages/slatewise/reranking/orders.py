@@ -52,7 +52,7 @@ def settled(answer: Slate, candidates: Candidates, incoming: Rows, context: Cont
 def stands(
     answer: Slate, before: Slate, candidates: Candidates, incoming: Rows, context: Context
 ) -> bool:
-    """Whether a full `answer` breaks only rules that the slate `before` it did, which it then notes.
+    """Whether a full `answer` breaks only rules that the slate `before` did. Sets `relaxed`.
 
     Repair looks ahead and may reorder such a slate, at the cost of its propensities.
     """
