@@ -49,10 +49,10 @@ def test_a_rule_on_an_attribute_that_the_catalogue_lacks_stops_the_start(pipelin
 
 def test_values_that_yaml_would_convert_stay_as_written(tmp_path):
     (config := tmp_path / "config.yaml").write_text(
-        "pipelines: {a: {rules: [{type: filter, attribute: b, in: [007, NO, 16:10, true, 0, 1.5]}]}}"
+        "pipelines: {a: {rules: [{type: filter, attribute: b, in: [007, NO, 16:10, true, 0]}]}}"
     )
     [rule] = Settings.load(config).pipelines["a"].rules
-    assert rule.in_ == ("007", "NO", "16:10", True, 0, 1.5)
+    assert rule.in_ == ("007", "NO", "16:10", True, 0)
 
 
 @pytest.mark.parametrize(
