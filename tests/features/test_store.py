@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 import pytest
 
-from slatewise import Candidates, ConfigError
+from slatewise import Candidates, ConfigError, Pipeline
 from slatewise.contract.columns import keys_of
 from slatewise.contract.settings import Settings
 from slatewise.features import Features, reader
@@ -67,9 +67,27 @@ def frozen(processes):
 class TestWithACatalogue:
     @pytest.fixture(scope="class")
     @classmethod
-    def features(cls, redis_repo, stocked_catalog):
-        with features_of(redis_repo, stocked_catalog, refresh_s=0.3, staleness_s=60) as features:
-            yield features
+    def pipeline(cls, redis_repo, stocked_catalog):
+        feast = {"repo": redis_repo.folder, "service": "ranking", "refresh_s": 0.3}
+        weights = {"price": -1, "user.age": 1}
+        dearest_last = {
+            "deadline_ms": 60_000,
+            "retrieve": {"budget_ms": 10_000},
+            "score": {"plugin": "linear", "params": {"weights": weights}, "budget_ms": 10_000},
+            "rules": [{"type": "filter", "attribute": "price", "min": 1, "max": 104}],
+            "rerank": [],
+        }
+        keys = {
+            "catalog": stocked_catalog.folder.parents[1],
+            "features": {"feast": feast, "defaults": DEFAULTS, "budget_ms": 10_000},
+            "pipelines": {"default": dearest_last},
+        }
+        with closing(Pipeline(Settings.of(keys))) as pipeline:
+            yield pipeline
+
+    @pytest.fixture
+    def features(self, pipeline):
+        return pipeline.snapshot.features
 
     def test_features_land_on_their_own_rows(self, features, stocked_catalog):
         seen, outcome = served(features, stocked_catalog, [7, 2, 7, 5], "ann")
@@ -102,15 +120,21 @@ class TestWithACatalogue:
         seen, outcome = served(features, stocked_catalog, [], "ann")
         assert (len(seen.candidates["price"]), outcome, seen.missing) == (0, "ok", {})
 
-    def test_a_change_in_the_store_arrives_and_an_earlier_request_holds_still(
-        self, features, stocked_catalog, redis_repo
+    def test_a_change_reaches_filter_and_scorer_and_an_earlier_request_holds_still(
+        self, pipeline, features, redis_repo
     ):
+        def slate():
+            decision = pipeline.recommend(user_id="ann", vector=[1, 0, 0, 0])
+            return [(item.id, item.score) for item in decision.items]
+
+        cheap = [(str(each), 31 - (100 + each)) for each in (1, 2, 3, 4)]
+        assert slate() == cheap
         rows = np.array([999])
         before = features.attach(Candidates.of([0]), rows)
         generation = features.generation
         row = {"item_id": [1000], "price": [5.0], "in_stock": [True], "brand": ["b"], "tags": [[]]}
         redis_repo.write("stats", row)
-        eventually(lambda: price(features, stocked_catalog, 1000) == 5)
+        eventually(lambda: slate() == [("1000", 31 - 5), *cheap])
         assert features.generation != generation
         assert before["price"].tolist() == [1100]
 

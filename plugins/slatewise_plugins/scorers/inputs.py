@@ -45,19 +45,19 @@ class Input:
         """Whether the input has several numbers for each item."""
         return self.name == VECTOR
 
-    def numbers(self, candidates: Candidates, context: Context) -> NDArray[Any] | float:
+    def numbers(self, candidates: Candidates, context: Context) -> NDArray[np.float64]:
         """One number for each candidate, or one for all of them. NaN is a missing value."""
         if self.owner == "score":
             return candidates.scores
+        value = self._value(candidates, context)
+        is_number = isinstance(value, np.ndarray | int | float)
         if self.label is not None:
+            if is_number:
+                return np.asarray(value == _number(self.label), np.float64)
             return self._labels(candidates, context).any_of([self.label]).astype(np.float64)
-        if self.owner == "item":
-            value = self._column(candidates)
-        elif (value := context.features.get(self.name)) is None:
-            return np.nan
-        if not isinstance(value, np.ndarray | int | float):
+        if not (is_number or value is None):
             raise ValueError(f"{self.text!r} is not a number; write {self.text}=VALUE to test it")
-        return value
+        return np.asarray(value, np.float64)
 
     def texts(self, candidates: Candidates, context: Context) -> list[str]:
         """The first value of each candidate, or one for all of them; "" if it is missing."""
@@ -73,15 +73,22 @@ class Input:
         return context.vector[None]
 
     def _labels(self, candidates: Candidates, context: Context) -> Labels:
-        if self.owner == "request":
-            return Labels.of([context.features.get(self.name)])
-        self._column(candidates)
-        return candidates.labels(self.name)
+        value = self._value(candidates, context)
+        return candidates.labels(self.name) if self.owner == "item" else Labels.of([value])
 
-    def _column(self, candidates: Candidates) -> Any:
+    def _value(self, candidates: Candidates, context: Context) -> Any:
+        if self.owner == "request":
+            return context.features.get(self.name)
         if self.name not in candidates:
             raise ValueError(f"no candidate has {self.name!r}; give it a default if none need to")
         return candidates[self.name]
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return {"true": 1.0, "false": 0.0}.get(text, np.nan)
 
 
 def needs_of(inputs: Collection[Input]) -> Needs:

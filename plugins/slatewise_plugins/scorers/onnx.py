@@ -129,7 +129,7 @@ class _Feed:
             return each.vectors(candidates, context)
         if self.dtype is np.object_:
             return np.array(each.texts(candidates, context), object)[:, None]
-        numbers = np.asarray(each.numbers(candidates, context)).reshape(-1, 1)
+        numbers = each.numbers(candidates, context).reshape(-1, 1)
         if self.dtype not in (np.float32, np.float64) and np.isnan(numbers).any():
             raise ValueError(f"{each.text!r} is missing and must be an integer; give it a default")
         return numbers

@@ -35,9 +35,6 @@ class Cache:
         self._reading: dict[bytes, Future[Batch]] = {}
         self._lock = RLock()
 
-    def __len__(self) -> int:
-        return len(self._slots)
-
     def want(self, keys: list[bytes]) -> set[Future[Batch]]:
         """Start to read the items that are new or due, and return the reads worth waiting for."""
         with self._lock:

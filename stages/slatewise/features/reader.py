@@ -51,7 +51,7 @@ class Reader:
         self._settings = settings
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._process = _Process(settings.repo)
-        self._replacing, self._closed = Lock(), Event()
+        self._replacing, self._queueing, self._closed = Lock(), Lock(), Event()
         self._ready = self._failing = False
         self._keeper = Thread(target=self._keep, name="feast-keeper", daemon=True)
         self._keeper.start()
@@ -64,15 +64,16 @@ class Reader:
         `then` is given the result before the future is. A failure is a `StoreError`.
         """
         future: Future[Any] = Future()
-        if self._closed.is_set() or self._jobs.qsize() >= BACKLOG:
-            future.set_exception(StoreError("the feature store is not keeping up"))
-        else:
-            self._jobs.put((future, call, then))
+        with self._queueing:
+            if self._closed.is_set() or self._jobs.qsize() >= BACKLOG:
+                future.set_exception(StoreError("the feature store is not keeping up"))
+            else:
+                self._jobs.put((future, call, then))
         return future
 
     def close(self) -> None:
         """End the process and the threads."""
-        with self._replacing:
+        with self._replacing, self._queueing:
             self._closed.set()
             self._process.kill()
         for _ in range(LANES):

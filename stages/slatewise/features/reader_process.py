@@ -42,19 +42,15 @@ def _serve(repo: Repo, line: BinaryIO) -> None:
         table.write(repo.items, repo.schema, *arguments, alive=lambda: _send(line, "alive"))
 
     calls: dict[str, Any] = {"user": repo.user, "items": repo.items, "sweep": sweep}
-    while True:
-        name, *arguments = pickle.load(line)
-        try:
-            value = calls[name](*arguments)
-        except Exception as error:
-            _send(line, "failed", f"{type(error).__name__}: {error}")
-        else:
-            _send(line, "done", value)
-
-
-def _lane(repo: Repo, line: BinaryIO) -> None:
     try:
-        _serve(repo, line)
+        while True:
+            name, *arguments = pickle.load(line)
+            try:
+                value = calls[name](*arguments)
+            except Exception as error:
+                _send(line, "failed", f"{type(error).__name__}: {error}")
+            else:
+                _send(line, "done", value)
     finally:
         os._exit(0)
 
@@ -71,7 +67,7 @@ def main() -> None:
     lines: list[Any] = [socket.socket(fileno=int(fd)).makefile("rwb") for fd in sys.argv[1:]]
     if repo := _open(lines[0]):
         for line in lines:
-            Thread(target=_lane, args=(repo, line)).start()
+            Thread(target=_serve, args=(repo, line)).start()
 
 
 if __name__ == "__main__":

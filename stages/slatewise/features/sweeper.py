@@ -5,7 +5,7 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import logging
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event, Thread
@@ -19,7 +19,6 @@ from slatewise.features.table import FORMAT, Table
 
 _POLL_S = 0.1
 _RETRY_S = 1.0
-_ABANDONED_S = 3600.0
 
 _log = logging.getLogger("slatewise.features")
 
@@ -33,8 +32,9 @@ class Sweeper:
         """Blocks until there is a table, or until a first attempt has failed."""
         self.table: Table | None = None
         self._settings, self._reader, self._keys = settings, reader, keys
-        self._private = None if state else TemporaryDirectory(prefix="slatewise-features-")
-        folder = Path(self._private.name) if self._private else Path(state or "") / "features"
+        self._cleanup = ExitStack()
+        state = state or Path(self._cleanup.enter_context(TemporaryDirectory(prefix="slatewise-")))
+        folder = state / "features"
         try:
             folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -54,8 +54,7 @@ class Sweeper:
         self._closed.set()
         self._reader.close()
         self._thread.join()
-        if self._private:
-            self._private.cleanup()
+        self._cleanup.close()
 
     def _run(self) -> None:
         pause, failing = 0.0, False
@@ -72,7 +71,6 @@ class Sweeper:
     def _refresh(self) -> None:
         if not self._is_due():
             return
-        self._path.parent.mkdir(parents=True, exist_ok=True)
         with self._path.with_suffix(".lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -92,9 +90,10 @@ class Sweeper:
                 "set features.feast.staleness_s above twice that",
                 took,
             )
+        # What earlier configs and catalogues left behind.
         for old in self._path.parent.iterdir():
             with suppress(FileNotFoundError):
-                if old.stat().st_mtime < began - max(_ABANDONED_S, staleness_s):
+                if old.stat().st_mtime < began - 2 * staleness_s:
                     old.unlink()
 
     def _is_due(self) -> bool:

@@ -10,6 +10,7 @@ import mmap
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from time import time
 from typing import Any
@@ -23,6 +24,7 @@ from slatewise.features.schema import BATCH, NEVER, Batch, Schema, blank, labels
 
 FORMAT = 1
 _ALIGNMENT = 64
+_RETRIES = 2
 
 
 def write(
@@ -39,7 +41,7 @@ def write(
     expires = {name: np.full(len(keys) + 1, NEVER, np.uint32) for name in values}
     for start in range(0, len(keys), BATCH):
         ids = [key.decode() for key in keys[start : start + BATCH].tolist()]
-        batch = read(ids)
+        batch = _patiently(read, ids)
         for name in values:
             values[name][start : start + len(ids)] = batch.values[name]
             expires[name][start : start + len(ids)] = batch.expires[name]
@@ -63,13 +65,21 @@ def write(
     _save(path, header, fields)
 
 
+def _patiently(read: Callable[[Sequence[str]], Batch], ids: Sequence[str]) -> Batch:
+    # A million items take 2,000 reads: a store that fails 1 in 1,000 would end most sweeps.
+    for _ in range(_RETRIES):
+        with suppress(Exception):
+            return read(ids)
+    return read(ids)
+
+
 def _save(path: Path, header: dict[str, Any], fields: dict[str, NDArray[Any]]) -> None:
     layout = [(name, column.dtype.str, column.shape[1:]) for name, column in fields.items()]
     records = np.zeros(len(next(iter(fields.values()))), np.dtype(layout, align=True))
     for name, column in fields.items():
         records[name] = column
     line = orjson.dumps(header | {"layout": layout, "rows": len(records)})
-    partial = path.with_suffix(".partial")
+    partial = path.with_suffix(f".{os.getpid()}.partial")
     with partial.open("wb") as file:
         file.write(line + b" " * (~len(line) % _ALIGNMENT) + b"\n")
         records.tofile(file)
