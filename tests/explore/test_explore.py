@@ -6,7 +6,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from slatewise import Candidates, Context
 from slatewise.contract.answers import checked
@@ -14,6 +13,7 @@ from slatewise.contract.rules import Cap, MinShare, Pin, Spacing
 from slatewise.kernels import repair
 from slatewise.metrics import relevance_loss
 from slatewise_plugins.explore import Explore
+from tests.support.frequencies import assert_frequent_as_stated
 
 CAP = Cap(attribute="category", max=2)
 SPACING = Spacing(attribute="category", gap=1)
@@ -30,15 +30,6 @@ def falling(n, **attributes):
 def draws(plugin, candidates, context, times):
     """One context serves every call, so each goes on in the same seeded stream."""
     return [plugin.rerank(candidates, context) for _ in range(times)]
-
-
-def assert_frequent_as_stated(seen, stated, times):
-    """An exact binomial test of each outcome, at 10⁻⁴ over all of them."""
-    observed, chances = np.array([(seen[key], stated[key]) for key in seen]).T
-    tails = np.minimum(
-        stats.binom.cdf(observed, times, chances), stats.binom.sf(observed - 1, times, chances)
-    )
-    assert tails.min() > 1e-4 / len(seen)
 
 
 def test_a_uniform_two_of_five_has_position_probability_a_fifth_and_slate_a_twentieth():
@@ -208,7 +199,8 @@ def breaches(slate, tags, shown, rules):
     found = []
     for rule in rules:
         if isinstance(rule, Cap):
-            found.append(sum(max(n - rule.max, 0) for n in Counter(sum(held, [])).values()))
+            uses = Counter(itertools.chain(*held))
+            found.append(sum(max(n - rule.max, 0) for n in uses.values()))
         elif isinstance(rule, Spacing):
             feed = [set(labels) for labels in shown + held]
             near = [(a, b) for b in range(len(shown), len(feed)) for a in range(b)]

@@ -2,12 +2,15 @@
 
 import secrets
 import time
+from contextlib import ExitStack, closing
 
 import numpy as np
+import pytest
 
 from slatewise import Candidates, Context, Decision
 from slatewise.contract.decision import Item, StepReport, Versions
 from slatewise.contract.requests import Feedback, RecommendRequest
+from slatewise.contract.settings.log import LogSettings
 from slatewise_tools.log import connect
 
 
@@ -31,7 +34,7 @@ def decision(ids=("a", "b"), *, explored=(), user_id="u", candidates=None, conte
         "elapsed_ms": 0.5,
         "seed": 7,
         "mixture_propensity": None,
-        "request": RecommendRequest(user_id=user_id, k=len(ids)),
+        "request": RecommendRequest(user_id=user_id),
         "candidates": candidates,
         "slate": candidates,
         "context": context or Context(len(ids), user_id=user_id),
@@ -52,3 +55,18 @@ def counts(ledger, item_id):
 def rows(state, query):
     with connect(state) as db:
         return db.sql(query).fetchall()
+
+
+@pytest.fixture
+def state(tmp_path):
+    """A state folder whose name means something to SQL, to a glob and to Hive."""
+    return tmp_path / "it's [a] k=*.state"
+
+
+@pytest.fixture
+def ledgers(state):
+    """Opens ledgers over `state`, as replicas would, with these keys of `log`."""
+    from slatewise.decisions import Ledger
+
+    with ExitStack() as cleanup:
+        yield lambda **keys: cleanup.enter_context(closing(Ledger(LogSettings(**keys), state)))

@@ -18,6 +18,7 @@ import numpy as np
 from slatewise.contract.candidates import Candidates
 from slatewise.contract.columns import COUNTS, Floats, Keys, Rows, keys_of
 from slatewise.contract.decision import Item
+from slatewise.contract.errors import ConfigError
 from slatewise.contract.requests import Feedback
 from slatewise.decisions.files import Folder, Journal, replacing
 from slatewise.decisions.tally import EXPLORATION, IMPRESSION, Tally, Words, digests, events_of
@@ -63,7 +64,7 @@ class Counts:
     def clicked(self, feedback: Iterable[Feedback]) -> None:
         """Count and save clicks, each once however often and wherever it is sent."""
         clicks = [event for event in feedback if event.event == CLICK and event.value > 0]
-        identities = digests(keys_of(click.slate_id + click.item_id + "\x01" for click in clicks))
+        identities = digests(keys_of(click.slate_id + click.item_id for click in clicks))
         events = events_of(keys_of(click.item_id for click in clicks), identities)
         self._write(events)
         events = self._view.checkpoint.without_known_clicks(events)
@@ -155,10 +156,15 @@ class _Checkpoint:
     def load(self) -> Tally:
         if self.path is None or self.stamp is None:
             return Tally()
-        with self.path.open("rb") as file:
-            self.folded, items, start = np.load(file).tolist(), np.load(file), file.tell()
-            if file.read(1):
-                self.clicks = np.memmap(file, "<u8", "r", start)
+        try:
+            with self.path.open("rb") as file:
+                self.folded, items, start = np.load(file).tolist(), np.load(file), file.tell()
+                if file.read(1):
+                    self.clicks = np.memmap(file, "<u8", "r", start)
+        except (ValueError, EOFError):
+            raise ConfigError(
+                f"{self.path} is damaged; restore it, or delete it to count afresh"
+            ) from None
         return Tally(items)
 
     def without_known_clicks(self, events: Words) -> Words:

@@ -51,7 +51,7 @@ class Folder:
 
     def journals(self, kind: Kind | Literal["*"] = "*") -> list[Path]:
         """The journals of every process, oldest first."""
-        return sorted(self.live.glob(f"*.{kind}"))
+        return sorted(self.live.glob(f"[0-9]*-*.{kind}"))
 
     def archives(self, kind: Kind) -> list[Path]:
         """The Parquet files, oldest first."""
@@ -80,8 +80,9 @@ class Folder:
         for path in journals:
             path.unlink(missing_ok=True)
         sync(self.live)
-        for path in journals:
-            _seal_of(path).unlink(missing_ok=True)
+        for seal in self.path.glob("*.sealed"):
+            if not (self.live / seal.stem).exists():
+                seal.unlink()
 
 
 class Journal:

@@ -8,10 +8,10 @@ from __future__ import annotations
 from typing import TypeAlias
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from slatewise.contract.columns import COUNTS, Floats, Keys
+from slatewise.kernels import jit
 
 Words: TypeAlias = NDArray[np.uint64]
 
@@ -20,7 +20,6 @@ IMPRESSION, EXPLORATION = 0, 1
 
 _CLICK = 2
 _WIDTH = 1 + len(COUNTS)
-jit = njit(cache=True, nogil=True)
 
 
 class Tally:
@@ -54,7 +53,7 @@ class Tally:
 
 
 def digests(keys: Keys) -> Words:
-    """A digest of each key, whatever the array's width. None is 0, 1 or 2."""
+    """A digest of each key, whatever the array's width. The top bit is always set."""
     return _digests(np.frombuffer(keys.tobytes(), np.uint8), len(keys))
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -80,5 +81,6 @@ class Upkeep:
 
 if __name__ == "__main__":
     os.nice(10)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is meant for the service
     with suppress(BlockingIOError):
         compact(Folder(sys.argv[1]), LogSettings.model_validate_json(sys.argv[2]), wait=False)
