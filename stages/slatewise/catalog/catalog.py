@@ -117,9 +117,9 @@ class Catalog:
             {name: _value(column, row) for name, column in self._features.items()},
         )
 
-    def user_ids(self) -> list[str]:
-        """The ids of all users, in the order that `Interactions.users` counts them."""
-        return [key.decode() for key in self._users.keys[:-1].tolist()]
+    def user_ids(self, most: int | None = None) -> list[str]:
+        """The ids of all users, or the first `most`, in the order of `Interactions.users`."""
+        return [key.decode() for key in self._users.keys[:-1][:most].tolist()]
 
     def interactions(self) -> Interactions:
         """All interactions, by user and then oldest first."""
