@@ -43,8 +43,8 @@ def new(
     print(f"Wrote {folder}. Next:\n  pip install -e {target}\n  slatewise plugins test {name}")
 
 
-@command.command()
-def test(
+@command.command("test")
+def check_plugin(
     name: str,
     params: Annotated[str, typer.Option(help="As in a config, such as '{diversity: 0.5}'.")] = "{}",
     scorer: Annotated[bool, typer.Option("--scorer", help="If a re-ranker shares NAME.")] = False,

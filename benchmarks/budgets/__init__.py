@@ -1,0 +1,1 @@
+"""How well budgets hold, and what isolation costs. See docs/budgets.md."""
