@@ -2,9 +2,11 @@ from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
     "tests.support.catalogs",
+    "tests.support.jaeger",
     "tests.support.ledgers",
     "tests.support.pipelines",
     "tests.support.plugins",
+    "tests.support.service",
     "tests.support.shop",
 ]
 

@@ -134,10 +134,10 @@ class _Http:
             response = self._client.post(f"/v1/{method.lower()}", content=body, headers=headers)
         except httpx.TransportError as error:
             raise UnavailableError(f"{self._client.base_url}: {error}") from error
-        if response.is_success:
-            return response.json()
-        ours = response.headers.get("content-type") == "application/json"
-        _raise(response.status_code, response.json().get("error") if ours else response.text)
+        if not response.is_success:
+            ours = response.headers.get("content-type") == "application/json"
+            _raise(response.status_code, response.json().get("error") if ours else response.text)
+        return response.json()
 
 
 class _Grpc:

@@ -11,9 +11,11 @@ from slatewise.contract.settings import Settings
 from slatewise.contract.settings.serving import ScaleSettings
 from slatewise.pipeline.live import release
 from slatewise_serve.replicas import Ingress, Stage
+from slatewise_serve.scaling import size_of
 
 GRPC_SERVICER = "slatewise_serve.rpc.server.add_to_server"
 """What Serve's `grpc_servicer_functions` must name for the application to answer gRPC."""
+QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 # Replicas queue and shed for themselves, by time. Serve's limits, by count, are a backstop.
 _MOST_CALLS = 1000
@@ -43,15 +45,6 @@ def build(
 
 
 def _deployment(replica: Any, name: str, scale: ScaleSettings) -> serve.Deployment:
-    size: dict[str, Any] = {"num_replicas": scale.replicas}
-    if scale.max_replicas:
-        size = {
-            "autoscaling_config": {
-                "min_replicas": scale.replicas,
-                "max_replicas": scale.max_replicas,
-                "target_ongoing_requests": scale.target_ongoing,
-            }
-        }
     deployment: serve.Deployment = serve.deployment(
         name=name,
         ray_actor_options={"num_cpus": scale.cpus},
@@ -62,7 +55,7 @@ def _deployment(replica: Any, name: str, scale: ScaleSettings) -> serve.Deployme
         request_router_config={"initial_backoff_s": 0.002},
         graceful_shutdown_wait_loop_s=0.1,
         max_constructor_retry_count=3,
-        logging_config={"enable_access_log": False, "log_level": "WARNING"},
-        **size,
+        logging_config=QUIET,
+        **size_of(scale),
     )(replica)
     return deployment

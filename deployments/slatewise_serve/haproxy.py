@@ -61,6 +61,8 @@ def amended(template: str, environment: Mapping[str, str]) -> str:
         "errorfile 503 {{ config.error_file_path }}": "",
         # Every call would be formatted and sent to a syslog port that nobody listens on.
         "log {{ config.log_target }} local0 info": "",
+        # No name needs resolving, and HAProxy would otherwise try the machine's DNS server.
+        "\ndefaults\n": "\nresolvers default\n    nameserver none 127.0.0.1:53\ndefaults\n",
     }
     for old, new in edits.items():
         if old not in template:

@@ -37,11 +37,14 @@ _LOCAL = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps the node on loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_SERVE_LOG_TO_STDERR": "1",
     "RAY_DEDUP_LOGS": "0",
+    "RAY_COLOR_PREFIX": "0",
     "SERVE_SOCKET_REUSE_PORT_ENABLED": "0",
     # No load balancer has to hear of a replica's leaving but this node's HAProxy.
     "RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "0.5",
 }
+_APPLICATION = "slatewise"
 _PRIVATE_PORTS = ("HAPROXY_METRICS", "FALLBACK_PROXY_HTTP", "FALLBACK_PROXY_GRPC")
 _PRIVATE_FILES = {
     "CONFIG_FILE_LOC": "cfg",
@@ -87,7 +90,7 @@ def _start(plan: Plan, private: Path, at_exit: Callable[[Callable[[], None]], ob
     import ray
     from ray import serve
 
-    from slatewise_serve.deployments import GRPC_SERVICER, build
+    from slatewise_serve.deployments import GRPC_SERVICER, QUIET, build
 
     application = build(settings, explorer=plan.explorer)
 
@@ -108,15 +111,17 @@ def _start(plan: Plan, private: Path, at_exit: Callable[[Callable[[], None]], ob
         },
         _temp_dir=str(private),
     )
-    at_exit(serve.shutdown)
-    quiet = {"log_level": "WARNING", "enable_access_log": False}
+    logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.WARNING)
     serve.start(
         http_options={"host": LOOPBACK, "port": plan.port},
         grpc_options={"port": plan.grpc_port, "grpc_servicer_functions": [GRPC_SERVICER]},
-        logging_config=quiet,
+        logging_config=QUIET,
     )
-    logging.getLogger("ray.serve").setLevel(logging.WARNING)
-    serve.run(application, name="slatewise")
+    at_exit(lambda: serve.delete(_APPLICATION))  # replicas finish their calls and close their logs
+    try:
+        serve.run(application, name=_APPLICATION)
+    except RuntimeError as error:
+        raise InputError(f"a replica could not start: {error}") from None
 
 
 def _reserving_nothing(settings: Settings) -> Settings:

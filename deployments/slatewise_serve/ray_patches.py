@@ -1,6 +1,8 @@
 """Every private name of Ray Serve that slatewise replaces. Check each when Ray's pin moves."""
 
+import logging
 import os
+import warnings
 from functools import partial, wraps
 from time import monotonic
 from typing import Any
@@ -17,6 +19,11 @@ def confine() -> None:
     """
     from ray.serve._private import default_impl, replica
     from ray.serve._private import haproxy as proxy
+    from ray.util.annotations import RayDeprecationWarning
+
+    # What Serve says of itself as it starts would bury the service's own few lines.
+    logging.getLogger("ray.serve").setLevel(logging.WARNING)
+    warnings.simplefilter("ignore", RayDeprecationWarning)
 
     def bind(server: Any, address: str) -> int:
         return int(server.add_insecure_port(f"{_LOOPBACK}:{address.rpartition(':')[2]}"))

@@ -1,5 +1,6 @@
 """What a caller is told when a call fails, on either protocol."""
 
+import logging
 from typing import NamedTuple
 
 from slatewise.contract.errors import RequestError, UnavailableError
@@ -32,8 +33,9 @@ _LONGEST_MESSAGE = 600
 
 
 def refusal_of(error: Exception) -> Refusal:
-    """Word an error for the caller. The text of an unforeseen one stays in the service's log."""
+    """Word an error for the caller. The text of an unforeseen one goes to the log instead."""
     for kind in type(error).__mro__:
         if kind in STATUSES:
             return Refusal(*STATUSES[kind], str(error)[:_LONGEST_MESSAGE])
+    logging.getLogger(__name__).error("a call failed", exc_info=error)
     return Refusal(500, "INTERNAL", "internal error; the service's log has the cause")

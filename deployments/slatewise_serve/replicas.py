@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib import import_module
+from time import perf_counter
 from typing import Any, Literal
 
 from google.protobuf.message import Message
@@ -17,12 +18,13 @@ from slatewise.contract.errors import RequestError
 from slatewise.contract.requests import FeedbackBatch, RecommendRequest, RerankRequest
 from slatewise.contract.settings import Settings
 from slatewise.pipeline.stages import StageHost
-from slatewise_serve import web
+from slatewise_serve import lanes, web
 from slatewise_serve.access import Access
 from slatewise_serve.admission import Gate, patience_ms
-from slatewise_serve.hops import Answers, Call, RemoteStages, answered
+from slatewise_serve.hops import Answers, Call, RemoteStages
 from slatewise_serve.ray_patches import expose_grpc_deadline
 from slatewise_serve.rpc.server import Rpc
+from slatewise_serve.scaling import Metered
 from slatewise_serve.service import Caller, Service
 from slatewise_serve.telemetry import Telemetry
 
@@ -31,17 +33,31 @@ _STAGE_WAIT_S = 60
 _WARM_UP_CALLS = 3
 
 
-class Stage:
+class Stage(Metered):
     """A replica that retrieves, or one that scores."""
 
-    def __init__(self, settings: Settings, stage: Literal["retrieve", "score"]) -> None:
+    async def __init__(  # type: ignore[misc]
+        self, settings: Settings, stage: Literal["retrieve", "score"]
+    ) -> None:
         self._telemetry = Telemetry(stage)
         self._host = StageHost(settings, stage)
         self._run = getattr(self._host, stage)
+        self._lane = await lanes.listen(self.run)
 
     async def run(self, calls: Sequence[Call]) -> Answers:
         """Answer the calls of one hop."""
-        return await answered(self._run, calls)
+        began = perf_counter()
+        if len(calls) == 1:  # the usual case, which needs no task
+            results = [await self._result(calls[0])]
+        else:
+            results = await asyncio.gather(*map(self._result, calls))
+        return Answers(results, (perf_counter() - began) * 1000, self._lane)
+
+    async def _result(self, call: Call) -> Any:
+        try:
+            return await self._run(call)
+        except Exception as error:
+            return error
 
     async def prepare(self, versions: Versions) -> None:
         """Return once this replica holds a release."""
@@ -52,7 +68,7 @@ class Stage:
         self._telemetry.close()
 
 
-class Ingress:
+class Ingress(Metered):
     """A replica that takes calls and re-ranks. Without stage handles it runs every stage itself."""
 
     async def __init__(  # type: ignore[misc]
@@ -106,7 +122,7 @@ class Ingress:
         """Run every path once, so that the first caller pays for no import or connection."""
         if remote:
             try:
-                await asyncio.wait_for(remote.reachable(), _STAGE_WAIT_S)
+                await asyncio.wait_for(remote.connect(), _STAGE_WAIT_S)
             except TimeoutError:
                 _log.warning("a stage has no replica; answers are degraded until it has")
         RerankRequest.of({"candidates": []})

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Mapping
 from time import time_ns
 from typing import Any, NamedTuple
@@ -11,13 +10,11 @@ from opentelemetry import context as otel_context
 from opentelemetry import propagate, trace
 
 from slatewise import Pipeline
-from slatewise.contract.errors import RequestError, UnavailableError
+from slatewise.contract.errors import RequestError
 from slatewise.contract.requests import FeedbackBatch, RecommendRequest, RerankRequest
 from slatewise.contract.stopwatch import TRACER
 from slatewise_serve.admission import Gate
 from slatewise_serve.haproxy import ARRIVED
-
-_log = logging.getLogger(__name__)
 
 
 class Caller(NamedTuple):
@@ -76,7 +73,7 @@ class Service:
 
 
 class _ServerSpan:
-    """The span of a whole call, under the caller's own. It logs what nobody foresaw."""
+    """The span of a whole call, under the caller's own."""
 
     __slots__ = ("_span", "_token")
 
@@ -94,7 +91,6 @@ class _ServerSpan:
             self._span.set_attribute("error.type", type(error).__name__)
             if not isinstance(error, RequestError):
                 self._span.set_status(trace.StatusCode.ERROR, str(error))
-            if not isinstance(error, RequestError | UnavailableError):
-                _log.error("a call failed", exc_info=error)
+                error.add_note(f"trace_id={self._span.get_span_context().trace_id:032x}")
         otel_context.detach(self._token)
         self._span.end()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Sequence
 from threading import Thread
 from time import monotonic
@@ -107,7 +108,7 @@ def _add_trace_id(record: logging.LogRecord) -> bool:
 
 
 def _log_with_trace_ids(deployment: str) -> None:
-    handler = logging.StreamHandler()
+    handler = logging.StreamHandler(sys.__stderr__)  # Serve may have swapped `sys.stderr` out
     handler.addFilter(_add_trace_id)
     layout = f"%(asctime)s %(levelname)s {deployment} trace_id=%(trace_id)s %(message)s"
     handler.setFormatter(logging.Formatter(layout))

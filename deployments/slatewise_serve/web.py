@@ -1,5 +1,6 @@
 """The HTTP calls, as a bare ASGI application: a framework would cost as much as the ranking."""
 
+import json
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
@@ -141,4 +142,4 @@ def _problem(status: int, message: str, headers: tuple[tuple[str, str], ...] = (
 
 @cache
 def _document() -> bytes:
-    return orjson.dumps(openapi.document())
+    return json.dumps(openapi.document()).encode()  # its bounds are past orjson's 64 bits

@@ -14,8 +14,8 @@ class ScaleSettings(Config):
     """The number of replicas, or the least if `max_replicas` is set."""
     max_replicas: PositiveInt | None = None
     """Add replicas under load, up to this many."""
-    target_ongoing: PositiveFloat = 2.0
-    """The mean number of calls in a replica above which autoscaling adds one."""
+    target_cpu: PositiveFloat = 0.6
+    """The cores that autoscaling aims for each replica to use, its plugins' workers included."""
     cpus: NonNegativeFloat = 1.0
     """What each replica reserves of a cluster. `slatewise serve` reserves nothing."""
 

@@ -1,0 +1,1 @@
+"""The service beside its peers. Run `python -m benchmarks.serving --help`."""
