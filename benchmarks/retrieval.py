@@ -136,6 +136,11 @@ def main():
         allowed = catalog.gather("topic", everything) < TOPICS // 8
         compare("user, an eighth of topics", retriever, exact, users, allowed)
 
+        config, change = root / "slatewise.yaml", Path(scratch, "change.csv")
+        change.write_text(f"item_id,title,vector\nnew,A new product,{'1 ' * DIMENSION}\n")
+        print(f"block an item: {command('items', 'block', config, 'item-7'):.1f} s")
+        print(f"add an item: {command('items', 'put', config, change):.1f} s")
+
 
 if __name__ == "__main__":
     main()

@@ -3,8 +3,13 @@
     gain(i) = (1 − diversity)·score(i) − diversity·penalty(i)
 
 The penalty is the similarity to the nearest item already picked or shown, or with
-`penalty="mean"` the mean similarity to them all, which is max-sum diversification. It is 0 while
-there is none. At most O(n·k·d) time, and O(n + k·(d + k)) memory.
+`penalty="mean"` the mean similarity to them all. It is 0 while there is none.
+
+`penalty="sum"` is max-sum diversification: greedy on (1 − diversity)·Σ wₜ·scoreₜ / Σ wₜ − diversity·
+(the mean similarity of all P pairs), with wₜ = 1 / log₂(t + 1) at position t. So its penalty is the
+sum of similarities times Σ w / (P·wₜ), which spends relevance low in the slate, where it is cheap.
+
+At most O(n·k·d) time, and O(n + k·(d + k)) memory.
 """
 
 from __future__ import annotations
@@ -49,8 +54,8 @@ class Mmr(Selector):
     class Config(Comparing):
         similarity: Similarity = "cosine"
         """The signed cosine, or `shifted`: (1 + cosine) / 2."""
-        penalty: slatewise.Tunable[Literal["max", "mean"]] = "max"
-        """Similarity to the nearest earlier item, or the mean over all of them."""
+        penalty: slatewise.Tunable[Literal["max", "mean", "sum"]] = "max"
+        """Similarity to the nearest earlier item, or the mean or the sum over all of them."""
 
     config: Config
 
@@ -66,7 +71,8 @@ class Mmr(Selector):
             config.diversity,
             config.score_scaling == "minmax",
             config.similarity == "shifted",
-            config.penalty == "mean",
+            config.penalty != "max",
+            config.penalty == "sum",
         )
 
 
@@ -83,6 +89,8 @@ class _State(NamedTuple):
     offset: float
     slope: float
     mean: bool
+    weights: Floats
+    """What the penalty is multiplied by, for each count of earlier items."""
 
 
 @inner
@@ -97,7 +105,8 @@ def _gain(state: _State, item: int) -> tuple[float, bool]:
         cosine = max(cosine, along(state.space, item, factor, state.rows[row]))
     state.nearest[item], state.compared[item] = cosine, stop
     cosine = min(max(cosine / count if state.mean else cosine, -1.0), 1.0)
-    return state.relevance[item] - state.offset - state.slope * cosine, state.mean or stop == count
+    penalty = state.weights[count] * (state.offset + state.slope * cosine)
+    return state.relevance[item] - penalty, state.mean or stop == count
 
 
 @inner
@@ -118,10 +127,10 @@ def _reset_bounds(state: _State) -> None:
     if state.mean and count:
         square = dot(state.rows[0], state.rows[0], used_width(state.space))
         reach = min(math.sqrt(square) / count + 1e-5, 1.0)
-    offset, bonus = (state.offset, state.slope * reach) if count else (0.0, 0.0)
+    least = state.weights[count] * (state.offset - state.slope * reach) if count else 0.0
     bounds, relevance = state.bounds, state.relevance
     for item in range(len(bounds)):
-        bounds[item] = relevance[item] - offset + bonus
+        bounds[item] = relevance[item] - least
 
 
 @inner
@@ -133,9 +142,25 @@ def _picked(state: _State, item: int) -> bool:
     return bool(may_rise)
 
 
+@inner
+def _weigh_as_sum(weights: Floats, k: int) -> None:
+    shown, whole = len(weights) - 1 - k, 0.0
+    for place in range(k):
+        whole += 1 / math.log2(place + 2)
+    pairs = max(k * (k - 1) / 2 + k * shown, 1)
+    for place in range(k):
+        weights[shown + place] = (shown + place) * math.log2(place + 2) * whole / pairs
+
+
 @jit
 def _mmr(
-    selection: Selection, space: Space, diversity: float, minmax: bool, shifted: bool, mean: bool
+    selection: Selection,
+    space: Space,
+    diversity: float,
+    minmax: bool,
+    shifted: bool,
+    mean: bool,
+    summed: bool,
 ) -> bool:
     n = len(selection.scores)
     picks = len(space.scales) - n + len(selection.gains)
@@ -149,7 +174,10 @@ def _mmr(
         diversity / 2 if shifted else 0.0,
         diversity / 2 if shifted else diversity,
         mean,
+        np.ones(picks + 1),
     )
+    if summed:
+        _weigh_as_sum(state.weights, len(selection.gains))
     weigh(selection.scores, minmax, 1 - diversity, state.relevance)
     for shown in range(n, len(space.scales)):
         if expired(selection.deadline_ns):

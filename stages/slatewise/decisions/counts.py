@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import chain
 from pathlib import Path
 from threading import Lock
 
@@ -21,7 +20,15 @@ from slatewise.contract.decision import Item
 from slatewise.contract.errors import ConfigError
 from slatewise.contract.requests import Feedback
 from slatewise.decisions.files import Folder, Journal, replacing
-from slatewise.decisions.tally import EXPLORATION, IMPRESSION, Tally, Words, digests, events_of
+from slatewise.decisions.tally import (
+    EXPLORATION,
+    IMPRESSION,
+    SEPARATOR,
+    Tally,
+    Words,
+    digests,
+    events_of,
+)
 
 CLICK = "click"
 
@@ -39,18 +46,21 @@ class Counts:
         self._journal = folder and Journal(folder, "counts")
         self._view = _View(folder)
         self._lock = Lock()
-        self._served: deque[tuple[list[str], list[str]]] = deque()
+        self._served: deque[str] = deque()
+        self._explored: deque[str] = deque()
         self._unsaved: deque[Words] = deque(maxlen=_MOST_UNSAVED if folder else 0)
         # Compiles the kernels now rather than in a request.
-        Tally().add(events_of(keys_of(["warm"]), IMPRESSION))
+        Tally().add(events_of(["warm"], IMPRESSION))
         self.read(keys_of(()))
         self.follow()
 
     def served(self, items: list[Item]) -> None:
         """Count a slate. The work waits until somebody looks."""
-        self._served.append(
-            ([item.id for item in items], [item.id for item in items if item.explored])
-        )
+        for item in items:
+            if item.explored:
+                self._explored.append(item.id)
+        if items:
+            self._served.append(SEPARATOR.join([item.id for item in items]))
         if len(self._served) > _MOST_UNCOUNTED:
             with self._lock:
                 self._catch_up()
@@ -64,8 +74,8 @@ class Counts:
     def clicked(self, feedback: Iterable[Feedback]) -> None:
         """Count and save clicks, each once however often and wherever it is sent."""
         clicks = [event for event in feedback if event.event == CLICK and event.value > 0]
-        identities = digests(keys_of(click.slate_id + click.item_id for click in clicks))
-        events = events_of(keys_of(click.item_id for click in clicks), identities)
+        identities = digests(click.slate_id + click.item_id for click in clicks)
+        events = events_of([click.item_id for click in clicks], identities)
         self._write(events)
         events = self._view.checkpoint.without_known_clicks(events)
         with self._lock:
@@ -96,14 +106,11 @@ class Counts:
             self._view = view
 
     def _catch_up(self) -> None:
-        if not self._served:
-            return
-        slates = [self._served.popleft() for _ in range(len(self._served))]
-        shown, explored = (list(chain.from_iterable(part)) for part in zip(*slates, strict=True))
-        events = events_of(keys_of(shown + explored), IMPRESSION)
-        events[len(shown) :, 1] = EXPLORATION
-        self._view.tally.add(events)
-        self._unsaved.append(events)
+        for waiting, what in ((self._served, IMPRESSION), (self._explored, EXPLORATION)):
+            if waiting:
+                events = events_of([waiting.popleft() for _ in range(len(waiting))], what)
+                self._view.tally.add(events)
+                self._unsaved.append(events)
 
     def _write(self, events: Words) -> None:
         if self._journal is None or not len(events):

@@ -5,6 +5,7 @@ Digests keep the counts apart from any catalogue, and make 500 look-ups cost a f
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -17,6 +18,8 @@ Words: TypeAlias = NDArray[np.uint64]
 
 IMPRESSION, EXPLORATION = 0, 1
 """An event is a pair: its item's digest, and one of these or else the digest of a click."""
+SEPARATOR = "\0"
+"""No id holds it."""
 
 _CLICK = 2
 _WIDTH = 1 + len(COUNTS)
@@ -38,7 +41,8 @@ class Tally:
 
     def read(self, keys: Keys) -> Floats:
         """One row for each of `COUNTS`, with an entry for each id."""
-        return _read(self._table, digests(keys))
+        text = np.frombuffer(keys.tobytes(), np.uint8)
+        return _read(self._table, _digests(text, len(keys), keys.itemsize))
 
     def split(self) -> tuple[Words, Words]:
         """The rows of the items, and the digests of the clicks."""
@@ -52,29 +56,33 @@ class Tally:
         self._table = table
 
 
-def digests(keys: Keys) -> Words:
-    """A digest of each key, whatever the array's width. The top bit is always set."""
-    return _digests(np.frombuffer(keys.tobytes(), np.uint8), len(keys))
+def digests(ids: Iterable[str]) -> Words:
+    """A digest of each id. An entry may be several ids, joined by `SEPARATOR`."""
+    text = SEPARATOR.join([*ids, ""]).encode()
+    return _digests(np.frombuffer(text, np.uint8), text.count(0), 0)
 
 
-def events_of(keys: Keys, what: int | Words) -> Words:
+def events_of(ids: Iterable[str], what: int | Words) -> Words:
     """One event for each item."""
-    events = np.empty((len(keys), 2), np.uint64)
-    events[:, 0], events[:, 1] = digests(keys), what
+    items = digests(ids)
+    events = np.empty((len(items), 2), np.uint64)
+    events[:, 0], events[:, 1] = items, what
     return events
 
 
 @jit
-def _digests(text: NDArray[np.uint8], n: int) -> Words:
-    """FNV-1a, then a multiply and shifts to spread it over the low bits that pick the slot."""
-    result = np.empty(n, np.uint64)
-    width = len(text) // max(n, 1)
+def _digests(text: NDArray[np.uint8], n: int, width: int) -> Words:
+    """Of n ids, each padded with NUL to `width` or, if that is 0, ended by one.
+
+    FNV-1a, then mixed into the low bits that pick the slot. The top bit is always set.
+    """
+    result, at = np.empty(n, np.uint64), 0
     for row in range(n):
-        digest = np.uint64(0xCBF29CE484222325)
-        for at in range(row * width, (row + 1) * width):
-            if text[at] == 0:
-                break
+        digest, stop = np.uint64(0xCBF29CE484222325), at + width if width else len(text)
+        while at < stop and text[at]:
             digest = (digest ^ np.uint64(text[at])) * np.uint64(0x100000001B3)
+            at += 1
+        at = stop if width else at + 1
         digest = (digest ^ (digest >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
         result[row] = (digest ^ (digest >> np.uint64(29))) | np.uint64(1 << 63)
     return result

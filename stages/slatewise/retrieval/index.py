@@ -20,7 +20,7 @@ from slatewise.catalog.storage import Arrays
 from slatewise.contract.columns import Rows, Vectors
 
 FILE = "index.faiss"
-COUNTS = (1, 3, 10, 30, 100, 200, 500, 1_000, 2_000, 5_000, 10_000)
+COUNTS = (1, 3, 10, 30, 100, 200, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000)
 """The candidate counts for which a margin is stored. One in between takes the wider, earlier."""
 
 

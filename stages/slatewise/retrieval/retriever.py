@@ -101,36 +101,35 @@ class _Picks:
 class _Scorer:
     """Exact scores for one query."""
 
-    __slots__ = ("_catalog", "_cosine", "_length", "unit")
+    __slots__ = ("_catalog", "_cosine", "_scale", "unit")
 
     def __init__(self, catalog: Catalog, query: Query) -> None:
-        self._catalog, self._cosine = catalog, query.cosine
+        self._catalog, self._cosine, self._scale = catalog, query.cosine, 1.0
         self.unit: Vectors | None = None
         if query.vector is not None:
-            # Apart from its length, in float64, no query can overflow a product.
+            # With its length set apart, in float64, no query can overflow a product.
             wide = query.vector.astype(np.float64)
-            self._length = math.sqrt(wide.dot(wide))
-            if 0 < self._length < math.inf:
-                self.unit = (wide / self._length).astype(np.float32)
+            if 0 < (length := math.sqrt(wide.dot(wide))) < math.inf:
+                self.unit = (wide / length).astype(np.float32)
+                self._scale = 1.0 if query.cosine else length
 
     def scores(self, rows: Rows) -> Floats:
-        if self.unit is None:
-            return self._catalog.arrays["popularity"].take(rows)
-        scores = self._catalog.vectors(rows).dot(self.unit).astype(np.float64)
-        if self._cosine:
-            scores /= self._catalog.arrays["items.lengths"].take(rows)
-        else:
-            scores *= self._length
-        return scores
+        return np.multiply(self._unscaled(rows), self._scale, dtype=np.float64)
 
     def best_first(self, rows: Rows) -> tuple[Rows, Floats]:
         """The rows with their scores; ties go to the earlier row."""
-        scores = self.scores(rows)
+        scores = self._unscaled(rows)
         order = scores.argsort()[::-1]
         ordered = scores.take(order)
         if np.count_nonzero(ordered[1:] == ordered[:-1]):  # a stable sort is several times slower
             order = np.lexsort((rows, -scores))
-        return rows.take(order), ordered
+        return rows.take(order), np.multiply(ordered, self._scale, dtype=np.float64)
+
+    def _unscaled(self, rows: Rows) -> Vectors | Floats:
+        if self.unit is None:
+            return self._catalog.arrays["popularity"].take(rows)
+        scores: Vectors = self._catalog.vectors(rows).dot(self.unit)
+        return scores / self._catalog.arrays["items.lengths"].take(rows) if self._cosine else scores
 
 
 def _newest_first(catalog: Catalog, attribute: str | None) -> Rows:

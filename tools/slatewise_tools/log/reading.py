@@ -21,7 +21,8 @@ from slatewise.decisions.files import Folder, Kind
 from slatewise.decisions.samples import rebuilt
 
 _VIEWS = """
-CREATE VIEW decisions AS SELECT * FROM stored_decisions;
+CREATE VIEW decisions AS
+SELECT *, len([1 FOR step IN steps IF step.outcome <> 'ok']) > 0 AS degraded FROM stored_decisions;
 
 CREATE VIEW feedback AS
 SELECT slate_id, item_id, event, max(value) AS value, min(time) AS time
