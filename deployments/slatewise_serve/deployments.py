@@ -10,12 +10,9 @@ from slatewise.contract.errors import ConfigError
 from slatewise.contract.settings import Settings
 from slatewise.contract.settings.serving import ScaleSettings
 from slatewise.pipeline.live import release
+from slatewise_serve.cluster import QUIET
 from slatewise_serve.replicas import Ingress, Stage
 from slatewise_serve.scaling import size_of
-
-GRPC_SERVICER = "slatewise_serve.rpc.server.add_to_server"
-"""What Serve's `grpc_servicer_functions` must name for the application to answer gRPC."""
-QUIET = {"enable_access_log": False, "log_level": "WARNING"}
 
 # Replicas queue and shed for themselves, by time. Serve's limits, by count, are a backstop.
 _MOST_CALLS = 1000

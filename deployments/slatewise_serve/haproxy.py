@@ -8,6 +8,8 @@ HOST = "SLATEWISE_HOST"
 PATIENCE_MS = "SLATEWISE_PATIENCE_MS"
 ARRIVED = "x-slatewise-arrived"
 """The header that says when HAProxy took a call, in microseconds since the epoch."""
+SHED = "x-slatewise-shed"
+"""The header that says how many calls HAProxy has refused since it last said so."""
 
 # A refusal costs a replica a quarter of a ranking or more, and HAProxy next to nothing. So for a
 # second after any slow answer, HAProxy itself refuses calls beyond this many for each replica.
@@ -23,8 +25,14 @@ _RULES = """
 {{%- for backend in {backends} %}}
     http-request set-var(txn.replicas) nbsrv({{{{ backend.name }}}}) if strained
     acl crowded be_conn({{{{ backend.name }}}}),div(txn.replicas) ge {calls}
+    http-request set-var(proc.shed) var(proc.shed,0),add(1) if strained ranking crowded
     http-request return {refusal} if strained ranking crowded
-{{%- endfor %}}"""
+{{%- endfor %}}
+    http-request del-header {shed}
+    acl untold var(proc.shed,0) -m int gt 0
+    acl counted path_end -i /recommend /rerank /metrics
+    http-request set-header {shed} %[var(proc.shed)] if untold counted
+    http-request set-var(proc.shed) int(0) if untold counted"""
 _HTTP_REFUSAL = (
     f"""status 503 content-type application/json string '{{"error":"{OVERLOADED}"}}'"""
     " hdr retry-after 1"
@@ -43,6 +51,7 @@ def amended(template: str, environment: Mapping[str, str]) -> str:
     def rules(backends: str, refusal: str) -> str:
         return _RULES.format(
             arrived=ARRIVED,
+            shed=SHED,
             patience_ms=environment[PATIENCE_MS],
             backends=backends,
             calls=_CALLS_WHEN_STRAINED,

@@ -19,6 +19,7 @@ from slatewise.contract.errors import InputError
 from slatewise.contract.settings import Settings
 from slatewise_serve import haproxy
 from slatewise_serve.admission import patience_ms
+from slatewise_serve.cluster import GRPC_SERVICER, QUIET
 from slatewise_serve.launcher import LOOPBACK, Plan, end_session
 
 TUNED = {
@@ -90,7 +91,7 @@ def _start(plan: Plan, private: Path, at_exit: Callable[[Callable[[], None]], ob
     import ray
     from ray import serve
 
-    from slatewise_serve.deployments import GRPC_SERVICER, QUIET, build
+    from slatewise_serve.deployments import build
 
     application = build(settings, explorer=plan.explorer)
 

@@ -1,11 +1,11 @@
-"""Every private name of Ray Serve that slatewise replaces. Check each when Ray's pin moves."""
+"""Every private name of Ray that slatewise uses or replaces. Check each when Ray's pin moves."""
 
 import logging
 import os
 import warnings
 from functools import partial, wraps
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 from slatewise_serve import haproxy
 
@@ -55,6 +55,31 @@ def time_left_ms(context: Any) -> float | None:
     """The time until a gRPC call's deadline. None if it has none, or came through Serve's proxy."""
     deadline = getattr(context, "slatewise_deadline", None)
     return None if deadline is None else (deadline - monotonic()) * 1000
+
+
+class ClusterStore:
+    """Bytes by name, on the cluster's head. A call raises `ConnectionError` if that is down."""
+
+    def __init__(self, namespace: str) -> None:
+        from ray.exceptions import RpcError
+        from ray.experimental import internal_kv
+
+        self._store, self._failure, self._namespace = internal_kv, RpcError, namespace
+
+    def get(self, name: str) -> bytes | None:
+        return cast("bytes | None", self._call(self._store._internal_kv_get, name))
+
+    def put(self, name: str, value: bytes) -> None:
+        self._call(self._store._internal_kv_put, name, value)
+
+    def names(self, prefix: str) -> list[str]:
+        return [name.decode() for name in self._call(self._store._internal_kv_list, prefix)]
+
+    def _call(self, function: Any, *arguments: object) -> Any:
+        try:
+            return function(*arguments, namespace=self._namespace)
+        except self._failure as error:
+            raise ConnectionError(error) from error
 
 
 def _existing(owner: object, name: str) -> Any:

@@ -1,6 +1,7 @@
 """What a caller is told when a call fails, on either protocol."""
 
 import logging
+from collections import Counter
 from typing import NamedTuple
 
 from slatewise.contract.errors import RequestError, UnavailableError
@@ -31,11 +32,16 @@ STATUSES: dict[type[Exception], tuple[int, str]] = {
 # gRPC carries the message in a header, which has to stay small once it is percent-encoded.
 _LONGEST_MESSAGE = 600
 
+REFUSED = Counter(dict.fromkeys([500, *(status for status, _ in STATUSES.values())], 0))
+"""How many calls this process has refused, by status, for `/metrics`."""
+
 
 def refusal_of(error: Exception) -> Refusal:
-    """Word an error for the caller. The text of an unforeseen one goes to the log instead."""
+    """Count an error and word it for the caller. The text of an unforeseen one is only logged."""
     for kind in type(error).__mro__:
         if kind in STATUSES:
+            REFUSED[STATUSES[kind][0]] += 1
             return Refusal(*STATUSES[kind], str(error)[:_LONGEST_MESSAGE])
+    REFUSED[500] += 1
     logging.getLogger(__name__).error("a call failed", exc_info=error)
     return Refusal(500, "INTERNAL", "internal error; the service's log has the cause")

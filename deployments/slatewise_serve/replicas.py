@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from time import perf_counter
 from typing import Any, Literal
 
 from google.protobuf.message import Message
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from ray.serve.handle import DeploymentHandle
 
 from slatewise import Pipeline
@@ -22,7 +23,10 @@ from slatewise_serve import lanes, web
 from slatewise_serve.access import Access
 from slatewise_serve.admission import Gate, patience_ms
 from slatewise_serve.hops import Answers, Call, RemoteStages
+from slatewise_serve.monitoring.meter import Meter
+from slatewise_serve.monitoring.totals import Totals
 from slatewise_serve.ray_patches import expose_grpc_deadline
+from slatewise_serve.refusals import refusal_of
 from slatewise_serve.rpc.server import Rpc
 from slatewise_serve.scaling import Metered
 from slatewise_serve.service import Caller, Service
@@ -43,6 +47,7 @@ class Stage(Metered):
         self._host = StageHost(settings, stage)
         self._run = getattr(self._host, stage)
         self._lane = await lanes.listen(self.run)
+        self._totals = Totals(Meter(), stage, lambda: self._host.snapshot)
 
     async def run(self, calls: Sequence[Call]) -> Answers:
         """Answer the calls of one hop."""
@@ -63,7 +68,8 @@ class Stage(Metered):
         """Return once this replica holds a release."""
         await self._host.prepare(versions)
 
-    def __del__(self) -> None:
+    async def __del__(self) -> None:
+        await self._totals.close()
         self._host.close()
         self._telemetry.close()
 
@@ -77,14 +83,22 @@ class Ingress(Metered):
         self._telemetry = Telemetry("rerank")
         expose_grpc_deadline()
         remote = RemoteStages(*stages) if stages else None
-        self._pipeline = Pipeline(settings, stages=remote, replica=True)
+        meter = Meter()
+        self._pipeline = pipeline = Pipeline(
+            settings,
+            stages=remote,
+            replica=True,
+            observers=[meter.served],
+            on_shadow=meter.shadowed,
+        )
         gate = Gate(settings.serving.concurrency, patience_ms(settings))
         self._service, access = Service(self._pipeline, gate), Access()
-        routes = dict(web.api(self._service))
+        routes = dict(web.api(self._service)) | {"/metrics": web.Route("GET", self._metrics)}
         if explorer:
             routes |= import_module("slatewise_serve.explorer").routes(self._pipeline)
         self._web, self._rpc = web.Web(routes, access), Rpc(self._service, access)
         await self._warm_up(remote)
+        self._totals = Totals(meter, "rerank", lambda: pipeline.snapshot, pipeline.ledger.stats)
 
     def __serve_build_asgi_app__(self) -> web.Web:
         return self._web
@@ -101,21 +115,25 @@ class Ingress(Metered):
     async def recommend(self, *, traceparent: str | None = None, **fields: Any) -> dict[str, Any]:
         """`/v1/recommend` by handle, with the body's fields as keywords."""
         parse = partial(RecommendRequest.of, fields)
-        return await self._service.rank(parse, _by_handle("recommend", traceparent))
+        return await _counted(self._service.rank(parse, _by_handle("recommend", traceparent)))
 
     async def rerank(self, *, traceparent: str | None = None, **fields: Any) -> dict[str, Any]:
         """`/v1/rerank` by handle, with the body's fields as keywords."""
         parse = partial(RerankRequest.of, fields)
-        return await self._service.rank(parse, _by_handle("rerank", traceparent))
+        return await _counted(self._service.rank(parse, _by_handle("rerank", traceparent)))
 
     async def feedback(self, events: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         """`/v1/feedback` by handle."""
         parse = partial(FeedbackBatch.of, {"events": events})
-        return await self._service.feedback(parse, _by_handle("feedback", None))
+        return await _counted(self._service.feedback(parse, _by_handle("feedback", None)))
+
+    async def _metrics(self, _: web.Call) -> web.Reply:
+        return web.Reply(await self._totals.page(), CONTENT_TYPE_PLAIN_0_0_4)
 
     async def __del__(self) -> None:
         # Off the loop, which a release that is being prepared still needs.
         await asyncio.to_thread(self._pipeline.close)
+        await self._totals.close()
         self._telemetry.close()
 
     async def _warm_up(self, remote: RemoteStages | None) -> None:
@@ -131,6 +149,14 @@ class Ingress(Metered):
         for name in [*self._pipeline.snapshot.routes] * _WARM_UP_CALLS:
             with contextlib.suppress(RequestError):  # a service with no catalogue only re-ranks
                 await self._pipeline.arecommend(pipeline=name, record=False, **query)
+
+
+async def _counted(answer: Awaitable[dict[str, Any]]) -> dict[str, Any]:
+    try:
+        return await answer
+    except Exception as error:
+        refusal_of(error)
+        raise
 
 
 def _by_handle(name: str, traceparent: str | None) -> Caller:

@@ -14,7 +14,8 @@ from slatewise.contract.errors import RequestError
 from slatewise.contract.requests import FeedbackBatch, RecommendRequest, RerankRequest
 from slatewise.contract.stopwatch import TRACER
 from slatewise_serve.admission import Gate
-from slatewise_serve.haproxy import ARRIVED
+from slatewise_serve.haproxy import ARRIVED, SHED
+from slatewise_serve.refusals import REFUSED
 
 
 class Caller(NamedTuple):
@@ -28,6 +29,8 @@ class Caller(NamedTuple):
     @classmethod
     def of(cls, name: str, headers: Mapping[str, str]) -> Caller:
         """A call that has just reached the replica."""
+        if SHED in headers and headers[SHED].isdecimal() and len(headers[SHED]) < 10:
+            REFUSED[503] += int(headers[SHED])
         arrived_us = headers.get(ARRIVED, "")
         if not (arrived_us.isdecimal() and len(arrived_us) < 20):
             return cls(name, headers)

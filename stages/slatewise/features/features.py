@@ -85,6 +85,11 @@ class Features:
         """Changes whenever the features of the catalogue's items may have."""
         return self._store and self._store.generation
 
+    @property
+    def age_s(self) -> float | None:
+        """The time since the store's features of the catalogue were read, if it has any."""
+        return self._store.age_s if self._store else None
+
     def check(self, needs: Needs, path: str) -> None:
         """Raise `ConfigError`, beginning with the key `path`, if `needs` names an unknown feature.
 

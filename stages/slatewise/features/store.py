@@ -71,6 +71,13 @@ class Store:
         table = self._table(now)
         return table and (table.read_at, table.period(now))
 
+    @property
+    def age_s(self) -> float | None:
+        """The time since the catalogue's features were read: infinite if they never were."""
+        if self._sweeper is None:
+            return None
+        return time() - table.read_at if (table := self._sweeper.table) else float("inf")
+
     def attach(self, candidates: Candidates, rows: Rows | None) -> Candidates:
         """Add the item features that are in memory, and start to read any that are not."""
         strangers = self._strangers(candidates, rows)

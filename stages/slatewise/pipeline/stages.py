@@ -98,6 +98,11 @@ class StageHost:
     def __init__(self, settings: Settings, stage: Literal["retrieve", "score"]) -> None:
         self._live = Live(settings, stage, replica=True)
 
+    @property
+    def snapshot(self) -> Snapshot:
+        """The newest release that this replica holds."""
+        return self._live.current
+
     async def retrieve(self, call: RetrieveCall) -> Retrieved:
         with _continuing(call.traceparent, "retrieval replica"):
             return call.run(await self._snapshot(call.versions, _deadline(call.time_left_ms)))

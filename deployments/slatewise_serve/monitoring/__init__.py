@@ -1,0 +1,1 @@
+"""`/metrics`: each replica counts for itself, and any replica answers for the whole service."""
