@@ -24,7 +24,7 @@ class Metered:
 
     async def record_autoscaling_stats(self) -> dict[str, float]:
         now, used = monotonic(), 0.0
-        for process in (psutil.Process(), *psutil.Process().children()):
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
             with suppress(psutil.Error):
                 used += sum(process.cpu_times()[:4])  # its own, and that of children that ended
         before, self._reading = self._reading, (now, used)

@@ -48,13 +48,24 @@ def test_a_broken_worker_is_replaced_and_nothing_accumulates(host, does, outcome
     eventually(lambda: not alive(pid) and all(map(int.__le__, _holdings(), before)))
 
 
+@pytest.mark.parametrize("ends", ["stop", "segfault"])
 @pytest.mark.parametrize("does", ["breed", "hide"])
-def test_a_killed_workers_children_die_too(host, does):
+def test_a_workers_children_end_with_it_and_leave_no_zombie(host, does, ends):
     worker = psutil.Process(pid_of(host))
     call(host, does=does, seconds=0)
     [child] = worker.children()
-    call(host, 100, does="stop")
-    eventually(lambda: not alive(child.pid))
+    call(host, 100, does=ends)
+    eventually(lambda: not psutil.pid_exists(child.pid))
+
+
+def test_workers_go_on_and_are_replaced_after_their_parent_is_killed(host):
+    pid = pid_of(host)
+    psutil.Process(pid).parent().kill()
+    assert pid_of(host) == pid
+    for _ in range(3):  # more than there are spares
+        assert call(host, 100, does="stop").outcome == "timeout"
+        assert call(host).outcome == "ok"
+    eventually(lambda: not alive(pid))
 
 
 def test_a_worker_killed_while_idle_is_replaced_before_it_is_needed(host):
@@ -76,10 +87,9 @@ def test_a_worker_cannot_write_to_its_input(host):
 
 
 def test_a_leak_stops_at_the_cap_and_a_warm_spare_takes_over():
-    before = set(psutil.Process().children())
     with hosting(memory_mb=256, spares=1) as capped:
-        warm = {child.pid for child in set(psutil.Process().children()) - before}
         leaky = pid_of(capped)
+        warm = {child.pid for child in psutil.Process(leaky).parent().children()}
         assert call(capped, does="leak").detail == "raised MemoryError"
         assert {leaky, pid_of(capped)} == warm
 
@@ -105,6 +115,7 @@ starter.join()
 [host] = hosts
 pid = pid_of(host)
 call(host, does="breed", seconds=0)
+call(host, does="hide", seconds=0)
 call(host, 100, does="stop")
 if not os.fork():
     print(pid, os.getpid(), call(host).detail, flush=True)
@@ -116,12 +127,14 @@ def test_workers_outlive_the_thread_that_started_them_but_not_a_killed_service()
     with subprocess.Popen([sys.executable, "-c", _SERVICE], stdout=subprocess.PIPE) as service:
         try:
             worker, fork, refusal = service.stdout.readline().split(maxsplit=2)
-            [child] = psutil.Process(int(worker)).children()
+            nursery = psutil.Process(int(worker)).parent()
+            family = [nursery, *nursery.children(recursive=True)]
         finally:
             service.kill()
     try:
         assert b"start it after forking" in refusal
-        eventually(lambda: not alive(int(worker)) and not alive(child.pid))
+        assert len(family) == 4
+        eventually(lambda: not any(alive(each.pid) for each in family))
     finally:
         os.kill(int(fork), signal.SIGKILL)
 

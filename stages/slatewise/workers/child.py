@@ -1,4 +1,4 @@
-"""The program that a worker runs: set one plugin up, then answer calls one at a time."""
+"""The program that a nursery and its workers run. A worker's part: set up, then answer calls."""
 
 from __future__ import annotations
 
@@ -11,14 +11,17 @@ import sys
 from time import monotonic_ns
 
 from slatewise.contract.errors import ConfigError, RequestError
-from slatewise.workers import replies
-from slatewise.workers.forwarding import forward_telemetry, under_span
+from slatewise.workers import nursery, replies
+from slatewise.workers.forwarding import Forwarding
 from slatewise.workers.requests import NOTICE, read_request
 from slatewise.workers.runner import Answer, Runner, printable
 
 
-def main(channel_fd: int, segment: int, telemetry: int, lifeline: int) -> None:
+def main(output: int, channel_fd: int, segment: int, telemetry: int, lifeline: int) -> None:
     """Serve until the service closes the channel."""
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    os.close(output)
     for descriptor in (channel_fd, segment, telemetry, lifeline):
         os.set_inheritable(descriptor, False)
     channel = socket.socket(fileno=channel_fd)
@@ -27,8 +30,8 @@ def main(channel_fd: int, segment: int, telemetry: int, lifeline: int) -> None:
     faulthandler.enable()
 
     number, header, end = NOTICE.unpack(channel.recv(NOTICE.size, socket.MSG_WAITALL))
-    spec, memory_mb, log_levels = pickle.loads(os.pread(segment, end - header, header))
-    forward_telemetry(socket.socket(fileno=telemetry), log_levels)
+    spec, memory_mb, log_level = pickle.loads(os.pread(segment, end - header, header))
+    forwarding = Forwarding(socket.socket(fileno=telemetry), log_level)
     if memory_mb:
         _limit_memory(memory_mb * 2**20)
     try:
@@ -42,15 +45,17 @@ def main(channel_fd: int, segment: int, telemetry: int, lifeline: int) -> None:
     while notice := channel.recv(NOTICE.size, socket.MSG_WAITALL):
         began = monotonic_ns()
         number, header, end = NOTICE.unpack(notice)
-        answer = _answer(runner, os.pread(segment, end, 0), header)
+        answer = _answer(runner, forwarding, os.pread(segment, end, 0), header)
         channel.sendall(replies.encode(number, answer, monotonic_ns() - began))
     runner.close()
 
 
-def _answer(runner: Runner, data: bytes, header: int) -> Answer | RequestError:
+def _answer(
+    runner: Runner, forwarding: Forwarding, data: bytes, header: int
+) -> Answer | RequestError:
     candidates, context, overrides, under, parent = read_request(data, header)
     try:
-        with under_span(parent):
+        with forwarding.under(parent):
             return runner.run(candidates, context, overrides, under)
     except RequestError as error:
         return error
@@ -65,4 +70,4 @@ def _limit_memory(size: int) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*nursery.breed(socket.socket(fileno=int(sys.argv[1]))))

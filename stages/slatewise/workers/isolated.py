@@ -155,7 +155,5 @@ def _workers_deadline(deadline: int) -> int:
 
 def _parent() -> Parent:
     span = trace.get_current_span()
-    if not span.is_recording():
-        return None
     ids = span.get_span_context()
-    return ids.trace_id, ids.span_id
+    return (ids.trace_id, ids.span_id, span.is_recording()) if ids.is_valid else None

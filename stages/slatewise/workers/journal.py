@@ -1,6 +1,5 @@
 """The operator's log, as far as a plugin can cause lines in it."""
 
-import logging
 from time import monotonic
 
 from slatewise.workers.runner import log
@@ -13,16 +12,22 @@ class Journal:
 
     def __init__(self, plugin: str) -> None:
         self.plugin = plugin
+        self._logger = log.getChild(plugin)
         self._until = 0.0
         self._lines = 0
 
-    def write(self, level: int, text: str, logger: logging.Logger = log) -> bool:
+    @property
+    def level(self) -> int:
+        """The lowest level that is logged."""
+        return self._logger.getEffectiveLevel()
+
+    def write(self, level: int, text: str) -> bool:
         """Log `text`. Returns False, having dropped it, once this second's share is used up."""
         if (now := monotonic()) >= self._until:
             self._until, self._lines = now + 1, 0
         self._lines += 1
         if self._lines <= LINES_A_SECOND:
-            logger.log(level, "plugin %r: %s", self.plugin, text, extra={"plugin": self.plugin})
+            self._logger.log(level, "plugin %r: %s", self.plugin, text)
         elif self._lines == LINES_A_SECOND + 1:
             log.warning("plugin %r logs too much; dropping the rest of this second", self.plugin)
         return self._lines <= LINES_A_SECOND

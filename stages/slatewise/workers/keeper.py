@@ -18,8 +18,9 @@ from pydantic import TypeAdapter, ValidationError
 from slatewise.contract.errors import ConfigError
 from slatewise.contract.settings.hosting import HostSettings
 from slatewise.workers.journal import Journal
+from slatewise.workers.nursery import Nursery
 from slatewise.workers.pool import Pool
-from slatewise.workers.relay import Relay, log_levels
+from slatewise.workers.relay import Relay
 from slatewise.workers.runner import PluginInfo, Spec, log
 from slatewise.workers.worker import DIED, Worker
 
@@ -27,6 +28,7 @@ _TICK_S = 0.01
 _LONGEST_STEP_S = 0.05
 _STALLED_S = 0.1
 _CLOSE_S = 2.0
+_REST_S = 0.05
 _LONGEST_BACKOFF_S = 30.0
 _GREETING: TypeAdapter[PluginInfo | str] = TypeAdapter(PluginInfo | str)
 """A worker's first message: what its plugin is, or why it cannot be served."""
@@ -50,6 +52,7 @@ class Keeper:
         self._spec, self._settings, self._pool = spec, settings, pool
         # Two journals, so that a plugin's chatter cannot crowd out the news of its death.
         self._journal, self._chatter = Journal(spec.entry.name), Journal(spec.entry.name)
+        self._nursery = Nursery()
         self._workers: list[Worker] = []
         self._starting: dict[Worker, float] = {}
         self._late: dict[Worker, _Late] = {}
@@ -94,6 +97,7 @@ class Keeper:
         try:
             self._end_all()
         finally:
+            self._nursery.close()
             self._stopped.set()
 
     def _missing(self) -> int:
@@ -101,14 +105,17 @@ class Keeper:
 
     def _replenish(self) -> None:
         while self._missing() and self._clock >= self._start_at and not self.closing:
+            # One replacement at a time, and a rest after it, leave the cores to other pipelines.
+            if self._starting and self.ready.done():
+                return
             try:
-                worker = Worker(Relay(self._chatter))
+                worker = Worker(self._nursery, Relay(self._chatter))
             except OSError as error:
                 self._failed_to_start(f"could not start a worker: {error}")
                 return
             self._workers.append(worker)
             self._starting[worker] = self._clock + self._settings.start_timeout_s
-            start = (self._spec, self._settings.memory_mb, log_levels())
+            start = (self._spec, self._settings.memory_mb, self._chatter.level)
             worker.send(worker.segment.write_header(start))
 
     def _wait(self) -> None:
@@ -165,14 +172,14 @@ class Keeper:
                 self._pool.lose()
                 ending = self._end(worker)
                 why = f"ended: {ending}" if worker.fault is DIED else "has been killed"
-                self._journal.write(logging.ERROR, f"worker {worker.process.pid} {why}")
+                self._journal.write(logging.ERROR, f"worker {worker.pid} {why}")
 
     def _greet(self, worker: Worker) -> None:
         greeting = None
         with contextlib.suppress(ValidationError):
             greeting = worker.message and _GREETING.validate_json(worker.message[0])
         if isinstance(greeting, PluginInfo):
-            self._backoff = 0.0
+            self._backoff, self._start_at = 0.0, self._clock + _REST_S
             self._pool.add(worker)
             if not self._starting and not self.ready.done():
                 self.ready.set_result(greeting)

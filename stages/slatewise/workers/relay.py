@@ -16,16 +16,10 @@ _MOST_OPEN_SPANS = 256
 _tracer = trace.get_tracer("slatewise.plugin")
 
 
-def step_span(trace_id: int, span_id: int) -> trace.Span:
-    """A stand-in for a recorded span that lives elsewhere."""
-    flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+def step_span(trace_id: int, span_id: int, sampled: bool = True) -> trace.Span:
+    """A stand-in for a span that lives elsewhere."""
+    flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if sampled else trace.TraceFlags.DEFAULT)
     return trace.NonRecordingSpan(trace.SpanContext(trace_id, span_id, False, flags))
-
-
-def log_levels() -> dict[str, int]:
-    """The levels set in this process, so that a worker sends only what would be logged."""
-    loggers = [logging.root, *logging.root.manager.loggerDict.copy().values()]
-    return {each.name: each.level for each in loggers if isinstance(each, logging.Logger)}
 
 
 class Relay:
@@ -46,8 +40,10 @@ class Relay:
         """Act on one message of `forwarding`. One that makes no sense is dropped."""
         with contextlib.suppress(ValueError, TypeError, KeyError):
             match orjson.loads(data):
-                case ["log", str(name), int(level), str(text)]:
-                    self._journal.write(level, text, logging.getLogger(name))
+                case ["log", int(level), str(text), None, _]:
+                    self._journal.write(level, text)
+                case ["log", int(level), str(text), [trace_id, span_id, sampled], int(at)]:
+                    self._log(level, text, step_span(int(trace_id, 16), span_id, sampled), at)
                 case ["start", *fields]:
                     self._start(*fields)
                 case ["end", *fields]:
@@ -57,6 +53,14 @@ class Relay:
         """End the spans that the worker died in. They show where the plugin was."""
         for key in list(self._open):
             self._abandon(key)
+
+    def _log(self, level: int, text: str, step: trace.Span, at: int) -> None:
+        """The step's span may have ended, so the line shows in the trace as a span of its own."""
+        with trace.use_span(step):
+            if self._journal.write(level, text) and step.get_span_context().trace_flags.sampled:
+                fields = {"level": logging.getLevelName(level), "message": text}
+                fields["slatewise.plugin"] = self._journal.plugin
+                _tracer.start_span("log", attributes=fields, start_time=at).end(at)
 
     def _start(self, key: int, trace_id: str, parent: int, name: str, kind: str, at: int) -> None:
         if len(self._open) >= _MOST_OPEN_SPANS:

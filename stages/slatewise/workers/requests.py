@@ -34,8 +34,8 @@ _NO_RULES = pickle.dumps(())
 
 _Place: TypeAlias = tuple[tuple[int, ...], str, int]
 """An array's shape, type and offset."""
-Parent: TypeAlias = tuple[int, int] | None
-"""The trace id and span id of the step, if it is being recorded."""
+Parent: TypeAlias = tuple[int, int, bool] | None
+"""The trace id and span id of the step, and whether it is being recorded."""
 
 
 class Request(NamedTuple):

@@ -8,13 +8,11 @@ import io
 import os
 import signal
 import socket
-import subprocess
 import sys
 import weakref
 
-import psutil
-
 from slatewise.workers import replies
+from slatewise.workers.nursery import Nursery, lifelines
 from slatewise.workers.relay import Relay
 from slatewise.workers.requests import NOTICE, Segment
 from slatewise.workers.runner import Answer
@@ -23,23 +21,13 @@ DIED = Answer("error", None, "its worker died")
 
 _CHUNK = 2**16
 _MESSAGES_A_TURN = 256
-_lifelines: weakref.WeakSet[io.FileIO] = weakref.WeakSet()
-
-
-def _drop_lifelines() -> None:
-    """A fork of the service must not keep its workers alive."""
-    for lifeline in _lifelines:
-        lifeline.close()
-
-
-os.register_at_fork(after_in_child=_drop_lifelines)
 
 
 class Worker:
     """A process with one request at most in flight. One thread at a time may send or receive."""
 
-    def __init__(self, relay: Relay) -> None:
-        self._relay = relay
+    def __init__(self, nursery: Nursery, relay: Relay) -> None:
+        self._nursery, self._relay = nursery, relay
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             self.segment = ours.enter_context(contextlib.closing(Segment()))
             self.channel, channel = socket.socketpair()
@@ -51,24 +39,12 @@ class Worker:
                 os.set_blocking(end.fileno(), False)
             for end in (channel, telemetry, output, lifeline):
                 theirs.callback(end.close)
-            passed = [end.fileno() for end in (channel, self.segment.file, telemetry, lifeline)]
-            self.process = subprocess.Popen(
-                [sys.executable, "-Pum", "slatewise.workers.child", *map(str, passed)],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=passed,
-                start_new_session=True,
-                env={
-                    "OMP_NUM_THREADS": "1",  # or each worker would start a thread for every core
-                    **os.environ,
-                    "PYTHONPATH": os.pathsep.join(map(os.path.realpath, sys.path)),
-                },
-            )
-            _kill_group_on_close(lifeline, self.process.pid)
+            passed = (output, channel, self.segment.file, telemetry, lifeline)
+            self.pid = nursery.fork([end.fileno() for end in passed])
+            _kill_group_on_close(lifeline, self.pid)
             self._release = weakref.finalize(self, ours.pop_all().close)
         self._release.atexit = False
-        _lifelines.add(self._lifeline)
+        lifelines.add(self._lifeline)
         self._number = 0
         self._received = b""
         self.message: tuple[bytes, bytes] | None = None
@@ -117,19 +93,11 @@ class Worker:
 
     def kill(self) -> str:
         """End the process and those that it started. Returns how it ended."""
-        strays = []
-        with contextlib.suppress(psutil.Error):
-            strays = psutil.Process(self.process.pid).children(recursive=True)
-        # The worker is reaped only afterwards, so its id cannot have passed to another process.
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        for stray in strays:  # those that left the group
-            with contextlib.suppress(psutil.Error):
-                stray.kill()
-        status = self.process.wait()
+        ending = self._nursery.bury(self.pid)
+        self._lifeline.close()  # which kills it even if the nursery is lost
         self.relay()
         self._relay.close()
-        return f"exit status {status}" if status >= 0 else str(signal.strsignal(-status))
+        return ending
 
     def close(self) -> None:
         """Release the descriptors and the segment, once nobody uses them."""

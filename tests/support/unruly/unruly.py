@@ -1,11 +1,13 @@
 """Plugins that misbehave on purpose, as a package that `tests.support.plugins` installs."""
 
 import ctypes
+import gc
 import itertools
 import json
 import logging
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -58,7 +60,15 @@ def _fork(_):
 
 
 def _babble(_):
-    os.write(int(sys.argv[1]), b"not a reply, but long enough to be taken for one")
+    sockets = (each for each in gc.get_objects() if isinstance(each, socket.socket))
+    [channel] = [each for each in sockets if each.type == socket.SOCK_STREAM and each.fileno() > 0]
+    channel.send(b"not a reply, but long enough to be taken for one")
+
+
+def _trace(_):
+    for _ in range(1000):
+        trace.get_tracer("unruly").start_span("one of many").end()
+        time.sleep(0.0002)
 
 
 def _report(seconds):
@@ -91,6 +101,7 @@ DEEDS = {
     "babble": _babble,
     "raise": _raise,
     "report": _report,
+    "trace": _trace,
 }
 
 # What to answer instead, given n.
