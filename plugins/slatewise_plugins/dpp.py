@@ -12,7 +12,7 @@ filled by score. At most O(n·k·d) time, times the window once it slides; no n 
 from __future__ import annotations
 
 import slatewise
-from slatewise_plugins._selector import Selector
+from slatewise_plugins._selector import Diversity, Selector
 from slatewise_plugins._volume import Volume, select_by_volume
 
 
@@ -20,7 +20,8 @@ class Dpp(Selector):
     """Pick the items whose score-weighted vectors span the most volume."""
 
     class Config(Volume):
-        pass
+        diversity: Diversity = 0.15
+        """From 0, which is score order, to 1."""
 
     config: Config
 

@@ -11,7 +11,7 @@ slides.
 from __future__ import annotations
 
 import slatewise
-from slatewise_plugins._selector import Selector, Window
+from slatewise_plugins._selector import Diversity, Selector, Window
 from slatewise_plugins._volume import Volume, select_by_volume
 
 
@@ -19,6 +19,8 @@ class Ssd(Selector):
     """Keep every stretch of a long feed varied."""
 
     class Config(Volume):
+        diversity: Diversity = 0.5
+        """From 0, which is score order, to 1."""
         window: Window = 10
         """Compare each pick with only this many of the latest items."""
 

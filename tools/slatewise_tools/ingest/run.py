@@ -33,7 +33,7 @@ pipelines:
     #   - {type: cap, attribute: category, max: 3}
     rerank:
       - plugin: mmr
-        params: {diversity: 0.3}  # from 0, the order of the scores, to 1
+        params: {penalty: sum, diversity: 0.3}  # diversity runs from 0, score order, to 1
 """
 
 
