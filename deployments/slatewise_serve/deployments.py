@@ -11,6 +11,7 @@ from slatewise.contract.settings import Settings
 from slatewise.contract.settings.serving import ScaleSettings
 from slatewise.pipeline.live import release
 from slatewise_serve.cluster import QUIET
+from slatewise_serve.ray_patches import nestable_ingress
 from slatewise_serve.replicas import Ingress, Stage
 from slatewise_serve.scaling import size_of
 
@@ -37,7 +38,7 @@ def build(
             _deployment(Stage, name, getattr(serving, name)).bind(settings, name)
             for name in ("retrieve", "score")
         ]
-    ingress = _deployment(serve.ingress()(Ingress), "rerank", serving.rerank)
+    ingress = _deployment(nestable_ingress(Ingress), "rerank", serving.rerank)
     return ingress.bind(settings, *stages, explorer=explorer)
 
 
@@ -47,8 +48,10 @@ def _deployment(replica: Any, name: str, scale: ScaleSettings) -> serve.Deployme
         ray_actor_options={"num_cpus": scale.cpus},
         max_ongoing_requests=_MOST_CALLS,
         max_queued_requests=_MOST_CALLS,
-        # Serve's defaults suit calls of seconds: 10 s to notice a death, 25 ms to route again.
+        # Serve's defaults suit calls of seconds: 10 s to notice a death, 90 s a silence, and
+        # 25 ms to route again.
         health_check_period_s=1,
+        health_check_timeout_s=5,
         request_router_config={"initial_backoff_s": 0.002},
         graceful_shutdown_wait_loop_s=0.1,
         max_constructor_retry_count=3,

@@ -51,6 +51,19 @@ def expose_grpc_deadline() -> None:
     _replace(RayServegRPCContext, "__init__", copy_with_deadline)
 
 
+def nestable_ingress(replica: type) -> type:
+    """`serve.ingress()(replica)`, but fit to bind into an application with an ingress of its own.
+
+    Serve allows an application one such class, yet looks only at the instance to serve HTTP.
+    """
+    from ray import serve
+
+    def new(_: type) -> object:
+        return object.__new__(serve.ingress()(replica))
+
+    return type(replica.__name__, (replica,), {"__new__": new, "__module__": replica.__module__})
+
+
 def time_left_ms(context: Any) -> float | None:
     """The time until a gRPC call's deadline. None if it has none, or came through Serve's proxy."""
     deadline = getattr(context, "slatewise_deadline", None)

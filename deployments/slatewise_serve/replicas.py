@@ -127,6 +127,10 @@ class Ingress(Metered):
         parse = partial(FeedbackBatch.of, {"events": events})
         return await _counted(self._service.feedback(parse, _by_handle("feedback", None)))
 
+    async def metrics(self) -> str:
+        """`/metrics` by handle."""
+        return (await self._totals.page()).decode()
+
     async def _metrics(self, _: web.Call) -> web.Reply:
         return web.Reply(await self._totals.page(), CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -4,6 +4,7 @@ Serve counts the calls inside a replica, but misses those that come by lane, and
 works on its event loop is never seen in the middle of one.
 """
 
+import asyncio
 import math
 from contextlib import suppress
 from time import monotonic
@@ -23,12 +24,18 @@ class Metered:
     _reading: tuple[float, float] | None = None
 
     async def record_autoscaling_stats(self) -> dict[str, float]:
-        now, used = monotonic(), 0.0
-        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-            with suppress(psutil.Error):
-                used += sum(process.cpu_times()[:4])  # its own, and that of children that ended
+        used = await asyncio.to_thread(_processor_seconds)  # it lists the machine's processes
+        now = monotonic()
         before, self._reading = self._reading, (now, used)
         return {_CORES: max(0.0, (used - before[1]) / (now - before[0])) if before else 0.0}
+
+
+def _processor_seconds() -> float:
+    used = 0.0
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.Error):
+            used += sum(process.cpu_times()[:4])  # its own, and that of children that ended
+    return used
 
 
 class ByCores:
@@ -61,5 +68,6 @@ def size_of(scale: ScaleSettings) -> dict[str, Any]:
             "metrics_interval_s": 2,
             "look_back_period_s": 10,
             "upscale_delay_s": 5,
+            "downscale_delay_s": scale.shrink_after_s,
         }
     }

@@ -18,12 +18,12 @@ from slatewise_serve.access import Access, is_loopback
 from slatewise_serve.refusals import AccessError
 from slatewise_tools import log
 from tests.support.hosts import eventually
+from tests.support.machines import NEIGHBOUR, SERVER, two_machines
 from tests.support.needs import program, require_loopback_only
 from tests.support.pipelines import rewrite, route, step
 from tests.support.service import TOKEN
 
 SLATEWISE = Path(sys.executable).with_name("slatewise")
-SERVER, NEIGHBOUR = "10.99.0.1", "10.99.0.2"
 CALL = """
 import sys
 from slatewise_serve.client import Client
@@ -39,41 +39,10 @@ print(*[port for port in sys.argv[2:] if not socket.socket().connect_ex((sys.arg
 """
 
 
-class Machine:
-    """A network namespace, which lasts as long as the process that holds it."""
-
-    def __init__(self, stack):
-        holder = ["unshare", "--net", "sh", "-c", "echo; exec cat"]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.holder = stack.enter_context(subprocess.Popen(holder, **pipes))
-        self.holder.stdout.readline()
-        self.enter = ["nsenter", f"--net=/proc/{self.holder.pid}/ns/net"]
-
-    def run(self, *command):
-        return subprocess.check_output([*self.enter, *map(str, command)], text=True)
-
-    def python(self, code, *arguments):
-        return self.run(sys.executable, "-c", code, *arguments).split()
-
-    def listeners(self):
-        """The address and port of every TCP and UDP listener."""
-        lines = self.run(program("ss"), "-Hltun").splitlines()
-        return [tuple(line.split()[4].rsplit(":", 1)) for line in lines]
-
-
 @pytest.fixture
 def machines():
-    """Two machines joined by a cable, and to nothing else."""
-    require_loopback_only()
-    with ExitStack() as stack:
-        server, neighbour, ip = Machine(stack), Machine(stack), program("ip")
-        peer = "peer", "name", "cable", "netns", neighbour.holder.pid
-        server.run(ip, "link", "add", "cable", "type", "veth", *peer)
-        for machine, address in ((server, SERVER), (neighbour, NEIGHBOUR)):
-            machine.run(ip, "address", "add", f"{address}/24", "dev", "cable")
-            for device in ("lo", "cable"):
-                machine.run(ip, "link", "set", device, "up")
-        yield server, neighbour
+    with two_machines() as both:
+        yield both
 
 
 @contextmanager

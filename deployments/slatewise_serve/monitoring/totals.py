@@ -84,7 +84,8 @@ class Totals:
 
     def _report(self, *, leaving: bool = False) -> None:
         self._meter.fold(self._unreported, self._log())
-        name = f"{self._prefix}{self._deployment}/{serve.get_replica_context().rank.rank}"
+        replica = serve.get_replica_context()  # afresh: ranks close up when replicas leave
+        name = f"{self._prefix}{replica.deployment}/{replica.rank.rank}"
         counts, snapshot = self._read(name).counts, self._snapshot()
         if self._deployment == "rerank":
             counts = dict.fromkeys(zeros(snapshot), 0.0) | counts

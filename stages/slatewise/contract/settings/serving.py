@@ -16,6 +16,8 @@ class ScaleSettings(Config):
     """Add replicas under load, up to this many."""
     target_cpu: PositiveFloat = 0.6
     """The cores that autoscaling aims for each replica to use, its plugins' workers included."""
+    shrink_after_s: NonNegativeFloat = 600.0
+    """How long fewer replicas must have been enough before any is removed."""
     cpus: NonNegativeFloat = 1.0
     """What each replica reserves of a cluster. `slatewise serve` reserves nothing."""
 
