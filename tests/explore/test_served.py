@@ -11,9 +11,10 @@ from tests.support.frequencies import assert_frequent_as_stated
 PATIENT = {"budget_ms": 5_000}
 
 
-def pipeline(state=None, rules=(), first="mmr", catalog=None, **params):
+def pipeline(state=None, rules=(), first="mmr", catalog=None, retrieve=None, **params):
     steps = [{"plugin": first, **PATIENT}, {"plugin": "explore", "params": params, **PATIENT}]
-    route = {"deadline_ms": 60_000, "rules": rules, "rerank": steps, "retrieve": PATIENT}
+    retrieve = PATIENT | (retrieve or {})
+    route = {"deadline_ms": 60_000, "rules": rules, "rerank": steps, "retrieve": retrieve}
     keys = {"state": state, "catalog": catalog, "pipelines": {"default": route}}
     return Pipeline(Settings.of(keys))
 
@@ -126,3 +127,17 @@ def test_it_reaches_items_that_retrieval_would_not_find(shop):
         decisions = [served.recommend(user_id="1", seed=seed) for seed in range(30)]
 
     assert {id_ for decision in decisions for id_ in decision.ids} - found
+
+
+def test_new_items_are_served_as_often_as_their_propensities_say(shop):
+    times, served_at, stated = 600, Counter(), {}
+    with pipeline(catalog=shop.parent, share=1, retrieve={"candidates": 5}) as served:
+        for seed in range(times):
+            [item] = served.recommend(user_id="1", k=1, seed=seed).items
+            served_at[item.id] += 1
+            stated[item.id] = item.propensity
+        other = served.recommend(user_id="2", seed=0).candidates
+
+    assert sum(stated.values()) == pytest.approx(1)
+    assert_frequent_as_stated(served_at, stated, times)
+    assert set(other.ids[10:]) - stated.keys()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from time import monotonic_ns
+from time import monotonic_ns, time
+from zlib import crc32
 
 import numpy as np
 
@@ -87,10 +88,17 @@ class FromCatalog(Gathering[RecommendRequest]):
             exclude,
             route.pinned,
             request.k,
-            context.seed,
+            self._reserve_seed() if route.explores else 0,
             cosine=bool(len(item)),
             explore=route.explores,
         )
+
+    def _reserve_seed(self) -> int:
+        """Picks the items offered to exploration. Were it random, no propensity would be exact."""
+        request, vector = self.request, self.context.vector
+        hour = time() // 3600 if request.seed is None else 0
+        who = crc32(f"{hour} {request.user_id}".encode())
+        return who if vector is None else crc32(vector.tobytes(), who)
 
     async def _retrieve(self, query: Query) -> Retrieved:
         with self._stopwatch("retrieve", self.route.settings.retrieve.budget_ms) as watch:
