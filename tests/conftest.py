@@ -1,6 +1,7 @@
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
+    "tests.support.browser",
     "tests.support.catalogs",
     "tests.support.jaeger",
     "tests.support.ledgers",
