@@ -19,9 +19,7 @@ from slatewise_serve.scaling import size_of
 _MOST_CALLS = 1000
 
 
-def build(
-    config: str | PathLike[str] | Settings | Mapping[str, str], *, explorer: bool = False
-) -> serve.Application:
+def build(config: str | PathLike[str] | Settings | Mapping[str, str]) -> serve.Application:
     """Check and publish a config, and return its application, to run or to bind into another.
 
     `config` is a path, settings, or the `args` of a Serve config: `{"config": PATH}`.
@@ -30,7 +28,11 @@ def build(
         if set(config) != {"config"}:
             raise ConfigError("the application's `args` should be {config: PATH}")
         config = config["config"]
-    settings = config if isinstance(config, Settings) else Settings.load(fspath(config))
+    return application_of(config if isinstance(config, Settings) else Settings.load(fspath(config)))
+
+
+def application_of(settings: Settings, *, explorer: bool = False) -> serve.Application:
+    """`build` with options: Serve imports no builder that has a second parameter."""
     release(settings)
     serving, stages = settings.serving, []
     if settings.topology == "chained" and settings.catalog:

@@ -91,9 +91,9 @@ def _start(plan: Plan, private: Path, at_exit: Callable[[Callable[[], None]], ob
     import ray
     from ray import serve
 
-    from slatewise_serve.deployments import build
+    from slatewise_serve.deployments import application_of
 
-    application = build(settings, explorer=plan.explorer)
+    application = application_of(settings, explorer=plan.explorer)
 
     # A head asks the clouds' metadata addresses where it runs, unless it finds this file at home.
     real = {"HOME": str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
