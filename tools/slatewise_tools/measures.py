@@ -22,6 +22,7 @@ from slatewise.reranking.draft import Draft
 from slatewise_tools import log
 from slatewise_tools.experiments.intervals import Interval, ratio
 from slatewise_tools.experiments.text import table
+from slatewise_tools.simulation.marker import caveats
 
 MEANS = {
     "intra_list_diversity": ".3f",
@@ -33,6 +34,14 @@ MEANS = {
     "serendipity": ".4f",
 }
 """The measures that are means, and how each is shown."""
+
+_NEEDS = {
+    "intra_list_diversity": "items with vectors",
+    "category_entropy": "items with categories; --category names their attribute",
+    "relevance_kept": "slates logged with their candidates; see `log.sample`",
+    "ndcg": "interactions in the catalogue that are later than the slates, as does recall",
+    "serendipity": "users with a history in the catalogue, or with clicks before --since",
+}
 
 _SLATES = """
 WITH earlier AS (
@@ -58,6 +67,24 @@ class Measured:
     gini: float
 
 
+@dataclass
+class Report:
+    """The measures of each pipeline that served in the period."""
+
+    pipelines: dict[str, Measured]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        each = self.pipelines.values()
+        rows = [["", *self.pipelines]]
+        rows += [[name, *(f"{getattr(m, name):,}" for m in each)] for name in ("slates", "users")]
+        rows += [[name, *(m.means[name].show(form) for m in each)] for name, form in MEANS.items()]
+        for name, form in {"coverage": ".1%", "gini": ".3f"}.items():
+            values = [Interval(getattr(m, name), math.nan, math.nan) for m in each]
+            rows.append([name, *(value.show(form) for value in values)])
+        return "\n".join((table(rows), *self.notes))
+
+
 class _Slate(NamedTuple):
     pipeline: str
     user_id: str | None
@@ -75,7 +102,7 @@ def measure(
     since: datetime | None = None,
     until: datetime | None = None,
     category: str | None = None,
-) -> dict[str, Measured]:
+) -> Report:
     """Measure the slates from `since` to just before `until`. A naive time is in UTC.
 
     Vectors and categories are those of the newest catalogue, so that all periods share one scale.
@@ -99,18 +126,13 @@ def measure(
         if period["since"] <= sample.time < period["until"] and sample.pipeline in tallies:
             for name, value in _of_sample(sample, None if catalog else category):
                 tallies[sample.pipeline].add(sample.user_id or sample.slate_id, name, value)
-    return {pipeline: tally.measured(catalog) for pipeline, tally in tallies.items()}
-
-
-def as_text(measured: dict[str, Measured]) -> str:
-    """A row for each measure and a column for each pipeline."""
-    each = measured.values()
-    rows = [["", *measured]]
-    rows += [[name, *(f"{getattr(m, name):,}" for m in each)] for name in ("slates", "users")]
-    rows += [[name, *(m.means[name].show(form) for m in each)] for name, form in MEANS.items()]
-    for name, form in {"coverage": ".1%", "gini": ".3f"}.items():
-        rows += [[name, *(Interval(getattr(m, name), math.nan, math.nan).show(form) for m in each)]]
-    return table(rows)
+    measured = {pipeline: tally.measured(catalog) for pipeline, tally in tallies.items()}
+    missing = [
+        f"{name}: n/a, as it needs {need}."
+        for name, need in _NEEDS.items()
+        if all(math.isnan(each.means[name].value) for each in measured.values())
+    ]
+    return Report(measured, missing + caveats(settings.state))
 
 
 class _Tally:

@@ -16,11 +16,11 @@ def ndcg(slate: Sequence[Hashable], liked: Collection[Hashable], k: int | None =
     """The discounted hits among the first k, over the most that any k items could reach.
 
     k is the slate's length unless given; give it so that a short slate pays for its empty
-    positions. NaN if nothing was liked.
+    positions. A repeated item counts once. NaN if nothing was liked.
     """
     wanted, k = frozenset(liked), len(slate) if k is None else k
     if not wanted or not k:
         return math.nan
-    weights = discounts(k).tolist()
-    gained = sum(weight for weight, item in zip(weights, slate, strict=False) if item in wanted)
-    return float(gained / sum(weights[: len(wanted)]))
+    weights, items = discounts(k).tolist(), list(slate)[:k]
+    gained = math.fsum(weights[items.index(item)] for item in wanted.intersection(items))
+    return gained / math.fsum(weights[: len(wanted)])

@@ -19,7 +19,7 @@ def command(
     """Measure what each pipeline served: within slates, by user, and across the catalogue."""
     from slatewise.contract.settings import Settings
     from slatewise_tools.experiments.text import as_json
-    from slatewise_tools.measures import as_text, measure
+    from slatewise_tools.measures import measure
 
-    measured = measure(Settings.load(config), since=since, until=until, category=category)
-    print(as_json(measured) if json else as_text(measured))
+    report = measure(Settings.load(config), since=since, until=until, category=category)
+    print(as_json(report) if json else report)

@@ -29,6 +29,7 @@ def command(
     ] = None,
 ) -> None:
     """Draw relevance against diversity, mark the knee, and write an experiment to test it."""
+    from slatewise_tools.experiments.text import table
     from slatewise_tools.progress import tracked
     from slatewise_tools.tuning import tune
     from slatewise_tools.tuning.report import LABELS, figure
@@ -47,15 +48,13 @@ def command(
         axis="intra_list_diversity" if by == "vectors" else "category_entropy",
         track=tracked,
     )
-    now, knee = results.current, results.knee
-    for heading, point in {
-        f"now:  {now.name}": now,
-        f"knee: {knee.name} at {knee.diversity}": knee,
-    }.items():
-        means = [
-            f"{LABELS[name].lower()} {figure(name, estimate.mean)}"
-            for name in ("relevance_lost", results.axis)
-            if (estimate := point.means[name])
-        ]
-        print(f"{heading}\n      {', '.join(means)}, {point.latency_ms_p50:.2f} ms")
-    print(f"wrote {out / REPORT}, {RESULTS} and {EXPERIMENT}")
+    points = {"now": results.current, "knee": results.knee}
+    if results.challenger != results.knee:
+        points["challenger"] = results.challenger
+    shown = ("relevance_lost", results.axis)
+    rows = [["", "", *(LABELS[name].lower() for name in shown), "p50 ms"]]
+    for role, point in points.items():
+        means = [figure(name, mean.mean if (mean := point.means[name]) else None) for name in shown]
+        rows.append([role, point.label, *means, f"{point.latency_ms_p50:.2f}"])
+    print(table(rows))
+    print(f"Wrote {REPORT}, {RESULTS} and {EXPERIMENT} in {out}")

@@ -23,6 +23,7 @@ from slatewise.contract.errors import InputError
 from slatewise.contract.settings import Settings
 from slatewise_tools.log import samples
 from slatewise_tools.progress import Track
+from slatewise_tools.simulation.marker import caveats
 from slatewise_tools.tuning.split import Split
 
 PATIENCE_MS = 5_000.0
@@ -85,7 +86,7 @@ def of_log(settings: Settings, name: str, most: int) -> Cases:
         "Each request has the candidates, scores and vectors that it was served with, so nothing"
         " later leaks in. There is no NDCG or recall: users could click only on what was served."
     )
-    return Cases(each, "logged requests", [note])
+    return Cases(each, "logged requests", [*caveats(settings.state), note])
 
 
 def _requests(catalog: Catalog, split: Split | None) -> Iterator[tuple[str, dict[str, Any], Rows]]:

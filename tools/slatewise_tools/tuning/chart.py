@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-
 from slatewise_tools.tuning.results import Estimate, Point, Results
 
 WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 520, 360, 56, 46, 12
@@ -21,9 +19,9 @@ class Scale(NamedTuple):
     end: float
 
     @classmethod
-    def over(cls, values: Iterable[float], start: float, end: float) -> Scale:
-        """About five ticks that enclose the values."""
-        ordered = sorted(values)
+    def over(cls, values: Iterable[Estimate], start: float, end: float) -> Scale:
+        """About five ticks that enclose the intervals."""
+        ordered = sorted(end for value in values for end in (value.low, value.high))
         low, high = ordered[0], max(ordered[-1], ordered[0] + 1e-3)
         power = 10.0 ** math.floor(math.log10((high - low) / 6))
         step = next(power * size for size in (1, 2, 5, 10) if power * size * 6 >= high - low)
@@ -70,11 +68,8 @@ def chart(results: Results, measure: str, reach: float = math.inf) -> Chart | No
     marks = [each for each in marks if lost(each.point) <= reach]
     if not marks:
         return None
-    xs, ys = np.array([[(axis.low, axis.high) for axis in each[1:]] for each in marks]).swapaxes(
-        0, 1
-    )
-    x = Scale.over(xs.ravel().tolist(), LEFT, WIDTH - MARGIN - 6)
-    y = Scale.over(ys.ravel().tolist(), HEIGHT - BOTTOM, MARGIN)
+    x = Scale.over([each.x for each in marks], LEFT, WIDTH - MARGIN - 6)
+    y = Scale.over([each.y for each in marks], HEIGHT - BOTTOM, MARGIN)
     return Chart(measure, x, y, lines, current, knee)
 
 

@@ -23,7 +23,7 @@ def page(results: Results) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    reach = max(2 * chart.lost(results.knee), 1.2 * chart.lost(results.current), 0.01)
+    reach = max(2.5 * chart.lost(results.knee), 1.2 * chart.lost(results.current), 0.01)
     return environment.get_template("report.html").render(
         r=results,
         labels=LABELS,

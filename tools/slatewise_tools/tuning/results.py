@@ -73,6 +73,13 @@ class Point(BaseModel):
             failed=setting.column("failed").mean(),
         )
 
+    @property
+    def label(self) -> str:
+        """Such as `dpp at 0.15`."""
+        if self.diversity is None:
+            return self.name
+        return f"{self.name} at {self.diversity:g}" if self.diversity else "score order"
+
     def place(self, axis: Axis) -> tuple[Estimate, Estimate] | None:
         """Relevance lost and diversity, if both are defined."""
         lost, varied = self.means["relevance_lost"], self.means[axis]
@@ -103,8 +110,10 @@ class Results(BaseModel):
     notes: list[str]
     current: Point
     knee: Point
+    challenger: Point
+    """The experiment's second arm: the knee, unless that is the current setting."""
     change: dict[str, Estimate | None]
-    """The knee less the current setting, request by request."""
+    """The challenger less the current setting, request by request."""
     curves: list[Curve]
 
 

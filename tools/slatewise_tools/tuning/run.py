@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -26,7 +27,7 @@ from slatewise_tools.tuning.results import MEANS, Axis, Curve, Estimate, Point, 
 from slatewise_tools.tuning.sweep import Setting, sweep
 
 REPORT, RESULTS, EXPERIMENT = "report.html", "results.json", "experiment.yaml"
-_GRID = (0.0, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+_GRID = (0.0, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 
 def tune(
@@ -69,9 +70,9 @@ def tune(
         with threadpool_limits(1):  # on matrices this small, threads only wait for each other
             sweep(route, swept, cases.each, category, track)
         items = len(snapshot.catalog) if snapshot.catalog else None
-        results, knee = _concluded(config, route, cases, current, curves, items, axis)
+        results, challenger = _concluded(config, route, cases, current, curves, items, axis)
     (out / RESULTS).write_text(results.model_dump_json(indent=1), "utf-8")
-    (out / EXPERIMENT).write_text(proposal(settings, route, knee, out), "utf-8")
+    (out / EXPERIMENT).write_text(proposal(settings, route, challenger, results, out), "utf-8")
     (out / REPORT).write_text(page(results), "utf-8")
     return results
 
@@ -115,7 +116,7 @@ def _concluded(
         drawn.append(_curve(name, settings[0].trial, points))
         for point, setting in zip(points, settings, strict=True):
             if (place := point.place(axis)) and not point.failed:
-                choices.append(((place[0].mean, place[1].mean), point, setting))
+                choices.append(_Choice((place[0].mean, place[1].mean), point, setting))
     failures = [
         f"{name} failed on some requests ({failure})."
         for name, settings in {"The current setting": [current], **curves}.items()
@@ -125,7 +126,8 @@ def _concluded(
         raise InputError(" ".join(failures) or _NOTHING_TO_MEASURE[axis])
     if len(route.reranking.serving) > len(current.measured_steps):
         notes.append("Exploration was left out of every measurement, and stays in the experiment.")
-    _, knee, chosen = choices[knee_of([place for place, _, _ in choices])]
+    knee = _knee(choices)
+    challenger = _challenger(choices, knee, current)
     results = Results(
         config=config.name,
         pipeline=route.name,
@@ -135,13 +137,34 @@ def _concluded(
         axis=axis,
         notes=notes + failures,
         current=Point.of(_described(current.measured_steps), current, users, items),
-        knee=knee,
+        knee=knee.point,
+        challenger=challenger.point,
         change={
-            name: Estimate.of(chosen.column(name) - current.column(name), users) for name in MEANS
+            name: Estimate.of(challenger.setting.column(name) - current.column(name), users)
+            for name in MEANS
         },
         curves=drawn,
     )
-    return results, chosen
+    return results, challenger.setting
+
+
+class _Choice(NamedTuple):
+    place: tuple[float, float]
+    point: Point
+    setting: Setting
+
+
+def _knee(choices: list[_Choice]) -> _Choice:
+    return choices[knee_of([choice.place for choice in choices])]
+
+
+def _challenger(choices: list[_Choice], knee: _Choice, current: Setting) -> _Choice:
+    """The knee, unless it is served already: two arms with the same slates would teach nothing."""
+    if knee.setting.served != current.served:
+        return knee
+    others = [choice for choice in choices if choice.setting.served != current.served]
+    by_score = [c for c in others if c.point.name == knee.point.name and not c.point.diversity]
+    return _knee(by_score or others or [knee])
 
 
 _NOTHING_TO_MEASURE = {

@@ -53,8 +53,8 @@ def name_of(settings: StepSettings) -> str:
 
 def _usual(route: Route, category: str | None) -> list[StepSettings]:
     own = [step.settings.plugin for step in route.reranking.serving if KNOB in step.info.tunables]
-    usual = [settings_for(route, name) for name in (*own, "dpp", "mmr", "ssd", "dpp_sample")]
-    usual.append(StepSettings(plugin="mmr", params={"penalty": "sum"}))
+    usual = [settings_for(route, name) for name in (*own, "dpp", "ssd", "dpp_sample")]
+    usual += [StepSettings(plugin="mmr", params=params) for params in ({}, {"penalty": "sum"})]
     if category:
         named = {} if category == "category" else {"attribute": category}
         usual.append(StepSettings(plugin="calibrated", params=named))
