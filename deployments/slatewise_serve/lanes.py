@@ -21,6 +21,7 @@ from typing import Any, cast
 
 _HEADER = struct.Struct("<IQ")  # the size of the pickle, and the number of the call
 _CREDENTIALS = struct.Struct("iII")  # process, user, group
+_SERVERS: list[asyncio.Server] = []  # uvloop closes a server that nothing refers to
 
 
 class _End(asyncio.Protocol):
@@ -71,7 +72,8 @@ async def listen(answer: Callable[[Any], Awaitable[Any]]) -> str | None:
     if sys.platform != "linux":
         return None
     address = f"\0slatewise-{secrets.token_hex(16)}"
-    await asyncio.get_running_loop().create_unix_server(lambda: _Answering(answer), address)
+    loop = asyncio.get_running_loop()
+    _SERVERS.append(await loop.create_unix_server(lambda: _Answering(answer), address))
     return address
 
 
