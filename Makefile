@@ -33,4 +33,4 @@ $(BIN)/pip:
 
 .tools/bin/jaeger-all-in-one:
 	$(CONDA) create --yes --quiet --prefix $(CURDIR)/.tools --override-channels \
-		--channel conda-forge jaeger-all-in-one grpcurl
+		--channel conda-forge jaeger-all-in-one grpcurl docker-compose
