@@ -103,8 +103,8 @@ def test_the_logged_config_is_estimated_at_exactly_what_it_got(explored):
 
 
 def test_a_change_of_scores_is_answered_by_attention_over_positions(shop, explored):
-    reverse = step("linear", weights={"score": -1})
-    target = config(shop, default=pipeline(candidates=20, score=reverse))
+    cheapest = step("linear", weights={"price": -1})
+    target = config(shop, default=pipeline(candidates=20, score=cheapest))
     found = estimate(explored[1], target)
     assert_near(found, expected_clicks(explored[0], target))
     exponent, error = map(float, re.search(r"([\d.]+) ± ([\d.]+)", found.assumption).groups())
@@ -115,7 +115,7 @@ def test_a_change_of_scores_is_answered_by_attention_over_positions(shop, explor
     ("target", "reason"),
     [
         (
-            NARROW | {"rerank": [step("dpp"), step("explore", share=0.01)]},
+            NARROW | {"rerank": [*NARROW["rerank"], step("explore", share=0.01)]},
             "100% of what the target",
         ),
         (NARROW | {"score": step("linear", weights={"price": -1})}, "lacks support"),

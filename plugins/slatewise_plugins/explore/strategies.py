@@ -26,7 +26,8 @@ def by_uncertainty(impressions: Floats, clicks: Floats, temperature: float) -> F
 
 
 def _softmax(values: Floats, temperature: float) -> Floats:
-    return np.exp(np.maximum(values - values.max(), _LOWEST_EXPONENT * temperature) / temperature)
+    exponents: Floats = np.maximum(values - values.max(), _LOWEST_EXPONENT * temperature)
+    return np.exp(exponents / temperature)
 
 
 @jit
@@ -36,4 +37,5 @@ def _log_bounds(impressions: Floats, clicks: Floats) -> Floats:
     trials = np.fmax(impressions, hits)
     prior = (trials.sum() + 2) / (hits.sum() + 1)
     mean = (hits + 1) / (trials + prior)
-    return np.log(mean + 2 * np.sqrt(mean * (1 - mean) / (trials + prior + 1)))
+    bounds: Floats = mean + 2 * np.sqrt(mean * (1 - mean) / (trials + prior + 1))
+    return np.log(bounds)

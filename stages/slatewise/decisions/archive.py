@@ -17,8 +17,8 @@ from slatewise.contract.settings.log import LogSettings
 from slatewise.decisions.files import Folder, Kind, replacing
 from slatewise.decisions.records import COLUMNS, TUPLES
 
-FULL_BYTES = 64 * 2**20
-"""The newest archive takes in more journals until it is this large."""
+FULL_BYTES = 8 * 2**20
+"""The newest archive is written again, with more journals, until it is this large."""
 
 _LONGEST_LINE = 2**25
 _SECONDS_A_DAY = 86_400

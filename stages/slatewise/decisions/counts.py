@@ -43,7 +43,7 @@ class Counts:
     """One process's view. `served` and `read` are for any thread; the rest for one alone."""
 
     def __init__(self, folder: Folder | None) -> None:
-        self._journal = folder and Journal(folder, "counts")
+        self._journal = Journal(folder, "counts") if folder else None
         self._view = _View(folder)
         self._lock = Lock()
         self._served: deque[str] = deque()
@@ -187,7 +187,7 @@ class _View:
 
     def __init__(self, folder: Folder | None) -> None:
         self.folder = folder
-        self.checkpoint = _Checkpoint(folder and folder.checkpoint)
+        self.checkpoint = _Checkpoint(folder.checkpoint if folder else None)
         self.tally = self.checkpoint.load()
         self.offsets: dict[Path, int] = {}
 

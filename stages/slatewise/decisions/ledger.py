@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from random import Random
 from threading import Event, Lock, Thread
@@ -19,6 +20,7 @@ from typing import Generic, TypeAlias, TypeVar
 import numpy as np
 
 from slatewise.contract.candidates import Candidates
+from slatewise.contract.columns import Rows, frozen
 from slatewise.contract.decision import Decision
 from slatewise.contract.errors import UnavailableError
 from slatewise.contract.requests import Feedback
@@ -83,14 +85,19 @@ class Ledger:
 
     def with_counts(self, candidates: Candidates) -> Candidates:
         """The candidates with the `COUNTS` columns, which cost nothing until they are read."""
-        columns = CountColumns(self._counts, candidates)
-        return candidates.with_layer(columns, np.arange(len(candidates)))
+        rows = _first_rows(len(candidates.scores))
+        return candidates.with_layer(CountColumns(self._counts, candidates), rows)
 
     def record(self, decision: Decision) -> None:
         """Count a served slate and queue it for the log. Never waits and never raises."""
-        if self._folder is not None and self.settings.enabled:
+        settings = self.settings
+        if settings.enabled and self._folder is not None:
             try:
-                self._queue(decision)
+                sampled = self._chance() < settings.sample and self._queue_sample(decision)
+                # Encoded now: in the writer's thread, a batch would hold up some request.
+                line = decision_line(decision, sampled)
+                if not self._decisions.put(line, len(line)):
+                    raise OSError("its queue is full or closed")
             except Exception as error:
                 self._count("decisions_dropped")
                 self._warn(error)
@@ -124,16 +131,11 @@ class Ledger:
         self._wake.set()
         self._thread.join(_PATIENCE_S)
 
-    def _queue(self, decision: Decision) -> None:
-        sampled = self._chance() < self.settings.sample
-        if sampled:
-            sample = samples.Unwritten(decision)
-            sampled = sample.size <= samples.MOST_BYTES and self._samples.put(sample, sample.size)
-            self._count("samples_dropped", not sampled)
-        # Encoded here, while it is in the processor's cache: that costs less than keeping it.
-        line = decision_line(decision, sampled)
-        if not self._decisions.put(line, len(line)):
-            raise OSError("its queue is full or closed")
+    def _queue_sample(self, decision: Decision) -> bool:
+        sample = samples.Unwritten(decision)
+        queued = sample.size <= samples.MOST_BYTES and self._samples.put(sample, sample.size)
+        self._count("samples_dropped", not queued)
+        return queued
 
     def _run(self) -> None:
         due, last = 0.0, False
@@ -245,6 +247,11 @@ class _Queue(Generic[_T]):
             if last:
                 self._room = -1
         return entries
+
+
+@lru_cache(maxsize=64)
+def _first_rows(count: int) -> Rows:
+    return frozen(np.arange(count))
 
 
 def _line_of(sample: samples.Unwritten) -> bytes:

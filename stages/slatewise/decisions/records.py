@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 import orjson
@@ -56,7 +55,6 @@ TUPLES = {
 }
 """A journal leaves out the names of these fields, which would double its size and its cost."""
 
-_step, _item = attrgetter(*TUPLES["steps"]), attrgetter(*TUPLES["items"])
 _AS_LINE = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
 
 
@@ -87,8 +85,13 @@ def decision_line(decision: Decision, sampled: bool) -> bytes:
             "set_pipeline": request.pipeline is not None,
             "elapsed_ms": decision.elapsed_ms,
             "relaxed": decision.relaxed,
-            "steps": [*map(_step, decision.steps)],
-            "items": [*map(_item, decision.items)],
+            "steps": [
+                (step.name, step.budget_ms, step.elapsed_ms, step.outcome, step.detail)
+                for step in decision.steps
+            ],
+            "items": [
+                (item.id, item.score, item.propensity, item.explored) for item in decision.items
+            ],
             "slate_propensity": decision.slate_propensity,
             "mixture_propensity": decision.mixture_propensity,
             "trace_id": decision.trace_id,

@@ -28,6 +28,9 @@ _WIDTH = 1 + len(COUNTS)
 class Tally:
     """Rows of a digest and its `COUNTS`. A click that was counted has a row of zeros."""
 
+    _table: Words
+    _used: int
+
     def __init__(self, rows: Words | None = None) -> None:
         self._fill(np.empty((0, _WIDTH), np.uint64) if rows is None else rows, 0)
 

@@ -140,7 +140,7 @@ class PositionBias(NamedTuple):
 
     @classmethod
     def fit(cls, db: duckdb.DuckDBPyConnection) -> PositionBias | None:
-        """From explored items, whose positions were drawn by chance. None if too few were clicked."""
+        """From explored items, whose positions were random. None if too few were clicked."""
         cells = db.sql(
             """SELECT ln(position), count(*), count_if(clicked)::BIGINT FROM seen WHERE explored
             GROUP BY ALL"""

@@ -15,6 +15,7 @@ from slatewise.contract.candidates import Candidates
 from slatewise.contract.columns import Floats, Rows, keys_of
 from slatewise.contract.context import NO_DEADLINE, NS_PER_MS
 from slatewise.contract.decision import StepReport
+from slatewise.contract.requests import RecommendRequest
 from slatewise.contract.rules import Pin
 from slatewise.contract.settings import Settings
 from slatewise.contract.settings.pipeline import PipelineSettings, PluginSettings
@@ -45,7 +46,7 @@ def start(settings: Settings, names: Collection[str], cleanup: ExitStack) -> dic
 
 
 class Policy:
-    """`source`, `scorer`, `diversity` and `whole` are equal where two policies do the same."""
+    """Each public attribute is equal where two policies do that part of the work alike."""
 
     def __init__(self, snapshot: Snapshot, name: str) -> None:
         self._route = route = snapshot.routes[name]
@@ -76,6 +77,13 @@ class Policy:
             step = reranking.steps.pop()  # so that `run` stops at the slate which it would meet
             self._explorer = step, Explore(Explore.Config.model_validate(step.settings.params))
         self.explores = self._explorer is not None
+        self.ordering = (
+            self.scorer,
+            reranking.boosts,
+            reranking.rules,
+            steps[: len(reranking.steps)],
+        )
+        """What decides the slate before exploration."""
 
     def candidates(self, sample: Sample, logged: Policy) -> Candidates:
         """The sample's candidates under this policy's scores."""
@@ -83,8 +91,9 @@ class Policy:
         if self.scorer == logged.scorer:
             return candidates
         if logged.scorer:
-            by_vector = sample.decision["call"] == "recommend" and context.vector is not None
-            if not by_vector or getattr(sample.request, "item_id", None) is not None:
+            request = sample.request
+            by_dot = isinstance(request, RecommendRequest) and request.item_id is None
+            if not by_dot or context.vector is None:
                 raise UnusableError("scores from before the logged scorer unknown")
             dots = np.asarray(candidates.vectors @ context.vector, np.float64)
             candidates = candidates.with_scores(dots)

@@ -126,8 +126,9 @@ class ByItem:
         cells = np.arange(len(served)), served
         if len(logged) != len(served) or not np.allclose(logged[cells], np.array(recorded), atol=0):
             raise UnusableError(_NO_REPLAY)
-        rescored = self._target.candidates(sample, self._logged)
-        target = self._target.chances(self._target.run(sample, rescored))
+        if self._target.ordering != self._logged.ordering:
+            ranked = self._target.run(sample, self._target.candidates(sample, self._logged))
+        target = self._target.chances(ranked)
 
         size = max(len(logged), len(target))
         logged, target = _lengthened(logged, size), _lengthened(target, size)
@@ -163,7 +164,7 @@ class ByItem:
             raise DeclinedError(fault)
         assumption = (
             f"{_ITEMS} It also assumes that attention falls as position^−η; explored items put η at"
-            f" {self._bias.exponent:.2f} ± {self._bias.error:.2f}, and the intervals allow for that."
+            f" {self._bias.exponent:.2f} ± {self._bias.error:.2f}, which the intervals allow for."
         )
         return Weighed(evidence, "impressions", assumption, shifted)
 

@@ -112,7 +112,7 @@ def report(
     """Report on the experiment `name` in a config's log: by default its own, or else the latest."""
     if settings.state is None:
         raise InputError("state: without a state folder there is no log")
-    name = name or (settings.experiment and settings.experiment.name)
+    name = name or (settings.experiment.name if settings.experiment else None)
     topics = Topics.find(settings.catalog, topic)
     with connect(settings.state) as db:
         experiment, versions, notes = _latest_split(db, settings.state, name)

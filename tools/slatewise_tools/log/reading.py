@@ -20,10 +20,11 @@ from slatewise.decisions import archive
 from slatewise.decisions.files import Folder, Kind
 from slatewise.decisions.samples import rebuilt
 
-_VIEWS = """
+_DECISIONS = """
 CREATE VIEW decisions AS
-SELECT *, len([1 FOR step IN steps IF step.outcome <> 'ok']) > 0 AS degraded FROM stored_decisions;
-
+SELECT *, len([1 FOR step IN steps IF step.outcome <> 'ok']) > 0 AS degraded FROM stored_decisions
+"""
+_WITH_FEEDBACK = """
 CREATE VIEW feedback AS
 SELECT slate_id, item_id, event, max(value) AS value, min(time) AS time
 FROM stored_feedback GROUP BY ALL;
@@ -77,9 +78,7 @@ def connect(state: str | Path) -> duckdb.DuckDBPyConnection:
 
     It holds all that was logged before this call, and is safe to use while the service runs.
     """
-    db = _opened(folder_of(state), ("decisions", "feedback"))
-    db.execute(_VIEWS)
-    return db
+    return _opened(folder_of(state), "feedback").execute(_WITH_FEEDBACK)
 
 
 def samples(
@@ -104,10 +103,10 @@ def samples(
         return Catalog.open(root, version)
 
     lost, why = 0, ""
-    with _opened(folder_of(state), ("decisions", "samples")) as db:
+    with _opened(folder_of(state), "samples") as db:
         rows = db.execute(
             """SELECT chosen.*, inputs FROM (
-                SELECT * FROM stored_decisions
+                SELECT * FROM decisions
                 WHERE sampled AND ($1::VARCHAR IS NULL OR slate_id = $1)
                 ORDER BY time DESC LIMIT $2
             ) AS chosen JOIN stored_samples USING (slate_id) ORDER BY chosen.time, slate_id""",
@@ -141,12 +140,12 @@ def attach(db: duckdb.DuckDBPyConnection, folder: Folder, kind: Kind, name: str)
     )
 
 
-def _opened(folder: Folder, kinds: tuple[Kind, ...]) -> duckdb.DuckDBPyConnection:
+def _opened(folder: Folder, also: Kind) -> duckdb.DuckDBPyConnection:
     db = archive.database()
     with folder.locked(shared=True):
-        for kind in kinds:
-            attach(db, folder, kind, f"stored_{kind}")
-    return db
+        attach(db, folder, "decisions", "stored_decisions")
+        attach(db, folder, also, f"stored_{also}")
+    return db.execute(_DECISIONS)
 
 
 def _sample(
