@@ -21,6 +21,7 @@ _REFUSALS = {
     "422": "The request is malformed; the message names the field.",
     "503": "The service is overloaded; try again shortly.",
 }
+_SECURITY: list[dict[str, list[str]]] = [{}, {"token": []}]
 _PROBES = {"healthz": "A replica is alive.", "readyz": "A replica is warm and takes calls."}
 
 
@@ -33,10 +34,21 @@ def document() -> dict[str, Any]:
         f"/{name}": {"get": {"operationId": name, "responses": {"200": {"description": meaning}}}}
         for name, meaning in _PROBES.items()
     }
+    metrics = {
+        "operationId": "metrics",
+        "security": _SECURITY,
+        "responses": {
+            "200": {
+                "description": "Prometheus metrics of all replicas.",
+                "content": {"text/plain": {}},
+            },
+            **_refusals("401", "503"),
+        },
+    }
     return {
         "openapi": "3.1.0",
         "info": {"title": "slatewise", "version": version("slatewise")},
-        "paths": calls | probes,
+        "paths": calls | probes | {"/metrics": {"get": metrics}},
         "components": {
             "schemas": schemas["$defs"],
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
@@ -45,14 +57,20 @@ def document() -> dict[str, Any]:
 
 
 def _call(name: str, takes: list[type[BaseModel]], gives: type[BaseModel]) -> dict[str, Any]:
-    refusals = {status: {"description": why, **_json(Problem)} for status, why in _REFUSALS.items()}
     return {
         "operationId": name,
         "summary": takes[0].__doc__,
-        "security": [{}, {"token": []}],
+        "security": _SECURITY,
         "requestBody": {"required": True, **_json(*takes)},
-        "responses": {"200": {"description": gives.__doc__, **_json(gives)}, **refusals},
+        "responses": {
+            "200": {"description": gives.__doc__, **_json(gives)},
+            **_refusals(*_REFUSALS),
+        },
     }
+
+
+def _refusals(*statuses: str) -> dict[str, Any]:
+    return {status: {"description": _REFUSALS[status], **_json(Problem)} for status in statuses}
 
 
 def _json(*models: type[BaseModel]) -> dict[str, Any]:

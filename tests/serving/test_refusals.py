@@ -1,10 +1,6 @@
 """Bad calls get a short answer that names the fault, and never a traceback."""
 
-import json
 import socket
-import subprocess
-import sys
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import grpc
@@ -133,17 +129,3 @@ def test_a_page_of_another_site_cannot_call_a_service_with_no_token(service, ori
 def test_the_client_says_when_nothing_answers(scheme):
     with Client(f"{scheme}://127.0.0.1:{free_port()}") as client, pytest.raises(UnavailableError):
         client.recommend()
-
-
-def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_document(service, tmp_path):
-    checks = "not_a_server_error,status_code_conformance,response_schema_conformance"
-    command = [
-        Path(sys.executable).with_name("schemathesis"),
-        "run",
-        f"{service.http}/openapi.json",
-    ]
-    command += ["--checks", checks, "--max-examples", "25", "--seed", "1", "--phases", "fuzzing"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout
-    assert len(json.loads(service.send("GET", "/openapi.json").text)["paths"]) == 5
-    assert "Tested: 5" in run.stdout

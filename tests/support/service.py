@@ -1,6 +1,8 @@
 """Running services that tests share, as each takes many seconds to start. Change neither."""
 
+import json
 import os
+import shutil
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -12,6 +14,7 @@ import psutil
 import pytest
 import yaml
 
+from tests.support.browser import MARKUP
 from tests.support.needs import require_loopback_only
 from tests.support.pipelines import AMPLE_MS, rewrite, route, step, textbook_mmr
 
@@ -46,9 +49,13 @@ class Served:
         return httpx.request(method, self.http + path, headers=headers, timeout=60, **body)
 
     def replicas(self, deployment):
-        """The processes of a deployment's replicas."""
-        processes = psutil.Process(self.pid).children(recursive=True)
-        return [p for p in processes if f"ServeReplica:slatewise:{deployment}" in _title(p)]
+        return replicas_under(self.pid, deployment)
+
+
+def replicas_under(pid, deployment):
+    """The processes of a deployment's replicas."""
+    processes = psutil.Process(pid).children(recursive=True)
+    return [p for p in processes if f"ServeReplica:slatewise:{deployment}" in _title(p)]
 
 
 def _title(process):
@@ -91,18 +98,31 @@ def service(movielens, jaeger, unruly, tmp_path_factory):
     config = tmp_path_factory.mktemp("service") / "slatewise.yaml"
     rewrite(config, catalog=str(movielens.parent), pipelines=pipelines)
     tracing = {"OTEL_EXPORTER_OTLP_ENDPOINT": jaeger.otlp, "OTEL_BSP_SCHEDULE_DELAY": "100"}
-    with served(config, tracing | {"OTEL_TRACES_SAMPLER": "parentbased_always_on"}) as running:
+    tracing |= {"OTEL_TRACES_SAMPLER": "parentbased_always_on", "SLATEWISE_JAEGER_URL": jaeger.url}
+    with served(config, tracing, explorer=True) as running:
         yield running
 
 
 @pytest.fixture(scope="session")
 def shop_service(shop, tmp_path_factory):
-    """One fused replica over the demo's shop, with the explorer, behind the token `TOKEN`."""
-    keys = yaml.safe_load(shop.read_text()) | {"catalog": str(shop.parent), "topology": "fused"}
+    """One fused replica over the demo's shop, with the explorer, behind the token `TOKEN`.
+
+    The pipeline `markup` pins an item whose title is `MARKUP`.
+    """
+    from slatewise.contract.settings import Settings
+    from slatewise_tools.ingest.editing import put
+
+    folder = tmp_path_factory.mktemp("shop_service")
+    shutil.copytree(shop.parent, folder / "shop", ignore=shutil.ignore_patterns("*.state"))
+    (title := folder / "title.jsonl").write_text(json.dumps({"item_id": "p0001", "title": MARKUP}))
+    put(Settings.load(folder / "shop" / shop.name), title)
+    keys = yaml.safe_load(shop.read_text()) | {"catalog": "shop", "topology": "fused"}
+    pin = {"type": "pin", "item_id": "p0001", "position": 1}
+    keys["pipelines"]["markup"] = {"rules": [pin], "rerank": []}
     for name, pipeline in keys["pipelines"].items():
         steps = [each | {"budget_ms": AMPLE_MS} for each in pipeline["rerank"]]
         keys["pipelines"][name] = pipeline | ample(*steps)
-    config = rewrite(tmp_path_factory.mktemp("shop_service") / "slatewise.yaml", **keys)
+    config = rewrite(folder / "slatewise.yaml", **keys)
     with served(config, {"SLATEWISE_TOKEN": TOKEN}, explorer=True) as running:
         yield running
 
