@@ -75,7 +75,7 @@ class Onnx(Scorer):
                 "export a scikit-learn classifier with the option zipmap=False"
             )
         name = self.config.output or (next(iter(floats)) if len(floats) == 1 else None)
-        if name not in floats:
+        if name is None or name not in floats:
             raise ValueError(f"output: name the one that holds the scores: {', '.join(floats)}")
         if (width := _width(floats[name])) is not None:
             self._column_among(width)

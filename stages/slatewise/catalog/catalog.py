@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ from slatewise.contract.columns import (
     Vectors,
     keys_of,
 )
+
+_FEW_IDS = 4
 
 
 class User(NamedTuple):
@@ -88,6 +91,12 @@ class Catalog:
         """The row of each item; −1 for one that is unknown."""
         return self._items.rows(keys)
 
+    def rows_of(self, ids: Sequence[str]) -> Rows:
+        """The same for ids as text."""
+        if len(ids) > _FEW_IDS:
+            return self._items.rows(keys_of(ids))
+        return np.array([self._items.row(each.encode()) for each in ids], np.int64)
+
     def gather(self, name: str, rows: Rows) -> Column:
         if name == VECTOR:
             return self.vectors(rows)
@@ -105,10 +114,10 @@ class Catalog:
 
     def user(self, user_id: str) -> User | None:
         """The record of a user, or None for one who is unknown."""
-        row = self._users.rows(keys_of((user_id,))).item()
+        row = self._users.row(user_id.encode())
         if row < 0:
             return None
-        start, end = self._starts[row : row + 2].tolist()
+        start, end = self._starts.item(row), self._starts.item(row + 1)
         vector = self._user_vectors[row]
         return User(
             vector if np.count_nonzero(vector) else None,

@@ -5,6 +5,10 @@ Every column ends in one spare row of missing values, so that row −1 needs no 
 
 from __future__ import annotations
 
+import struct
+from bisect import bisect_left
+from operator import mul
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -25,6 +29,17 @@ class Ids:
         self.keys, self._factors, self._hashes, self._rows = (
             arrays[f"{table}.{part}"] for part in self.PARTS
         )
+        self._words = struct.Struct(f"<{len(self._factors)}I")
+        self._plain = self._factors.tolist(), self._hashes.data, self._rows.data
+
+    def row(self, key: bytes) -> int:
+        """The same as `rows` for one key, in the time of a single NumPy call."""
+        if len(key) > self._words.size:
+            return -1
+        factors, hashed, rows = self._plain
+        words = self._words.unpack(key.ljust(self._words.size, b"\0"))
+        row: int = rows[bisect_left(hashed, sum(map(mul, words, factors)) % 2**64)]
+        return row if self.keys.item(row) == key else -1
 
     def rows(self, keys: Keys) -> Rows:
         """The row of each key; −1 for one that is unknown."""

@@ -6,9 +6,11 @@ import os
 import pickle
 import socket
 import sys
+from pathlib import Path
 from threading import Thread
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from slatewise.contract.columns import Keys
 from slatewise.contract.errors import ConfigError
 from slatewise.features import table
 
@@ -38,8 +40,8 @@ def _open(line: BinaryIO) -> Repo | None:
 
 
 def _serve(repo: Repo, line: BinaryIO) -> None:
-    def sweep(*arguments: Any) -> None:
-        table.write(repo.items, repo.schema, *arguments, alive=lambda: _send(line, "alive"))
+    def sweep(keys: Keys, path: Path, staleness_s: float) -> None:
+        table.write(repo.items, repo.schema, keys, path, staleness_s, lambda: _send(line, "alive"))
 
     calls: dict[str, Any] = {"user": repo.user, "items": repo.items, "sweep": sweep}
     try:

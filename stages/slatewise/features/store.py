@@ -69,7 +69,7 @@ class Store:
         """Changes whenever the features of the catalogue's items may have."""
         now = time()
         table = self._table(now)
-        return table and (table.read_at, table.period(now))
+        return (table.read_at, table.period(now)) if table else None
 
     @property
     def age_s(self) -> float | None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from slatewise.catalog import Catalog
 from slatewise.contract.candidates import Candidates
-from slatewise.contract.columns import EXPLORE_ONLY, Floats, Rows, Table, keys_of
+from slatewise.contract.columns import EXPLORE_ONLY, Floats, Rows, Table
 from slatewise.contract.context import NS_PER_MS
 from slatewise.contract.decision import Outcome, Versions
 from slatewise.contract.errors import RequestError
@@ -157,7 +157,7 @@ class FromCatalog(Gathering[RecommendRequest]):
 
 
 def _rows(catalog: Catalog, ids: Sequence[str] | None) -> Rows:
-    return catalog.rows(keys_of(ids)) if ids else NO_ROWS
+    return catalog.rows_of(ids) if ids else NO_ROWS
 
 
 def _failure(stage: str, error: Exception) -> tuple[Outcome, str]:

@@ -106,7 +106,7 @@ class Route:
         if catalog is not None and part != "score":
             self.pinned = catalog.rows(keys_of(pins))
             self.retriever = Retriever(catalog, settings.retrieve, search=part != "rerank")
-            self.allowed()
+            self.retriever.warm(self.allowed())
 
         self.by_dot = settings.score is not None and settings.score.plugin == "dot"
         """Whether the scorer is the dot product, which yields to a caller's scores or cosines."""

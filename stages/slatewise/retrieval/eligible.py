@@ -5,10 +5,11 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from slatewise.catalog import Catalog
 from slatewise.contract.columns import Mask, Rows
+from slatewise.retrieval.index import Index
+from slatewise.retrieval.queries import NO_ROWS
 
 _LITTLE_SEEN = 0.1
 
@@ -16,8 +17,10 @@ _LITTLE_SEEN = 0.1
 class Eligible:
     """Rows that pass the filters and are not blocked. A form is made when it is first needed."""
 
-    def __init__(self, catalog: Catalog, allowed: Mask | None, newest_first: Rows) -> None:
-        self._catalog, self._newest_first = catalog, newest_first
+    def __init__(
+        self, catalog: Catalog, allowed: Mask | None, newest_first: Rows, index: Index | None
+    ) -> None:
+        self._catalog, self._newest_first, self._index = catalog, newest_first, index
         self.allowed = self.mask = allowed
         if catalog.blocked is not None:
             self.mask = ~catalog.blocked if allowed is None else allowed & ~catalog.blocked
@@ -47,36 +50,20 @@ class Eligible:
         return order[min(tenth, above_least) :]
 
     @cached_property
-    def ingested(self) -> Mask | None:
-        """Of the rows that the ingest wrote, those whose vector stands as it was; None for all."""
-        arrays = self._catalog.arrays
-        if "patch.slots" not in arrays:
-            return self.mask
-        unchanged: Mask = arrays["patch.slots"][: len(arrays["items.vectors"]) - 1] < 0
-        return unchanged if self.mask is None else unchanged & self.mask[: len(unchanged)]
+    def rows(self) -> Rows:
+        """In the catalogue's order."""
+        return self.among(np.arange(len(self._catalog)))
 
     @cached_property
-    def ingested_rows(self) -> Rows:
-        """The same as rows, for a search that visits each."""
-        assert self.ingested is not None
-        return np.flatnonzero(self.ingested)
+    def patched(self) -> Rows:
+        """Those whose vector came after the ingest, and so is not in the index."""
+        return self.among(self._catalog.arrays.get("patch.rows", NO_ROWS))
 
     @cached_property
-    def ingested_count(self) -> int:
-        """How many they are."""
-        if self.ingested is None:
-            return len(self._catalog)
-        return int(np.count_nonzero(self.ingested))
-
-    @cached_property
-    def list_sizes(self) -> Rows:
-        """How many of them each list of the index holds."""
-        lists, sizes = self._catalog.arrays["index.lists"], self._catalog.arrays["index.sizes"]
-        if self.ingested is None:
-            return sizes
-        return np.bincount(lists[self.ingested], minlength=len(sizes))[: len(sizes)]
-
-    @cached_property
-    def bitmap(self) -> NDArray[np.uint8] | None:
-        """The same as the bits that FAISS reads."""
-        return None if self.ingested is None else np.packbits(self.ingested, bitorder="little")
+    def index(self) -> Index | None:
+        """The index, if there is one, finding the others alone."""
+        arrays, mask = self._catalog.arrays, self.mask
+        if self._index and "patch.slots" in arrays:
+            unchanged = arrays["patch.slots"][: len(arrays["index.lists"])] < 0
+            mask = unchanged if mask is None else unchanged & mask[: len(unchanged)]
+        return self._index.among(mask) if self._index and mask is not None else self._index

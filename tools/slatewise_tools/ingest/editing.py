@@ -39,7 +39,9 @@ def set_blocked(settings: Settings, ids: Sequence[str], blocked: bool) -> str:
     keys, live = keys_of(ids), live_catalog(settings)
     known = (live.rows(keys) >= 0) | np.isin(keys, live.arrays["blocked.ids"])
     if not known.all():
-        raise InputError(f"the catalogue has no item {ids[known.argmin()]!r}; nothing was changed")
+        raise InputError(
+            f"the catalogue has no item {keys[~known][0].decode()!r}; nothing was changed"
+        )
     combine: Callable[[Keys, Keys], Keys] = np.union1d if blocked else np.setdiff1d
     return _change(
         settings, lambda draft, base: draft.save_blocks(combine(base.arrays["blocked.ids"], keys))

@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from slatewise.contract.columns import Rows, Vectors
-from slatewise.retrieval.index import COUNTS, FILE, Index, ranked, shortlist
+from slatewise.contract.columns import Rows, Vectors, frozen
+from slatewise.contract.context import NO_DEADLINE
+from slatewise.retrieval.hits import best, unpacked
+from slatewise.retrieval.index import COUNTS, FILE, Index, shortlist
+from slatewise.retrieval.lists import chances
 from slatewise_tools.ingest.versions import Draft
 
 RECALL = 0.95
@@ -19,7 +22,7 @@ _EXACT_UP_TO = 1_000_000
 _CHECKED_COUNTS = (100, 500, 2_000)
 _QUERIES = 96
 _CHUNK = 16_384
-_ARRAYS = ("index.lists", "index.sizes", "index.means", "index.spreads", "index.margins")
+_ARRAYS = ("lists", "sizes", "means", "spreads", "longest", "tuning")
 
 
 def lengths_of(vectors: Vectors) -> Vectors:
@@ -39,24 +42,25 @@ def save_index(
     build = _Build(vectors, rows)
     progress("Tuning the index")
     tuning, checking = build.queries(user_vectors), build.queries(user_vectors)
-    margins = np.zeros((2, len(COUNTS)), np.float32)
-    for cosine, queries in tuning:
-        margins[int(cosine)] = np.maximum(margins[int(cosine)], build.margins(queries, cosine))
-    for name, array in zip(
-        _ARRAYS, (build.lists, build.sizes, build.means, build.spreads), strict=False
-    ):
-        draft.save(name, array)
-    for codes, widening in (("8bit", 0.0), ("8bit", 0.3), ("fp16", 0.3), ("fp16", 1.0)):
+    tuned = [(cosine, build.tuning(queries, cosine)) for cosine, queries in tuning]
+    missed, drops = np.empty((2, 2, len(COUNTS)))
+    for cosine in (0, 1):  # for the hardest kind of query
+        shares, depths = zip(*(each for kind, each in tuned if kind == cosine), strict=True)
+        missed[cosine], drops[cosine] = np.min(shares, axis=0), np.max(depths, axis=0)
+    for name in _ARRAYS[:-1]:
+        draft.save(f"index.{name}", getattr(build, name))
+    for codes, care in (("8bit", 1), ("8bit", 2), ("fp16", 2), ("fp16", 20)):
         draft.drop(FILE)
         build.write(str(draft.folder / FILE), codes)
-        draft.save("index.margins", margins + widening)
-        index = Index(draft.folder, {name: draft.load(name) for name in _ARRAYS})
+        draft.save("index.tuning", np.stack((missed / care, drops), axis=2))
+        names = ("items.lengths", *(f"index.{name}" for name in _ARRAYS))
+        index = Index(draft.folder, {name: draft.load(name) for name in names})
         recalls = np.min([build.recalls(index, *kind) for kind in checking], axis=0)
         if recalls.min() >= RECALL:
             draft.record(FILE)
             draft.manifest.recall = dict(zip(_CHECKED_COUNTS, recalls.tolist(), strict=True))
             return
-    for name in (FILE, *(f"{name}.npy" for name in _ARRAYS)):
+    for name in (FILE, *(f"index.{name}.npy" for name in _ARRAYS)):
         draft.drop(name)
 
 
@@ -80,8 +84,10 @@ class _Build:
         self.sizes = np.bincount(self.lists[rows], minlength=count)
         self.means = np.zeros((2, count, dimension), np.float32)
         self.spreads = np.ones((2, count), np.float32)
+        self.longest = np.zeros(count, np.float32)
         by_list = np.split(np.argsort(self.lists, kind="stable"), self.sizes.cumsum())
         for at in np.flatnonzero(self.sizes):
+            self.longest[at] = self._lengths[by_list[at]].max()
             for kind, members in enumerate((vectors[by_list[at]], self._units(by_list[at]))):
                 self.means[kind, at] = members.mean(axis=0)
                 spread = np.sqrt(members.var(axis=0).mean())
@@ -111,29 +117,39 @@ class _Build:
             kinds.append((False, user_vectors[self._rng.choice(known, _QUERIES)]))
         return [(cosine, queries / lengths_of(queries)[:, None]) for cosine, queries in kinds]
 
-    def margins(self, queries: Vectors, cosine: bool) -> Vectors:
-        """For each of `COUNTS`, the margin that reaches the lists of enough true neighbours."""
-        needed: list[list[Vectors]] = [[] for _ in COUNTS]
-        for unit, _, best in self._exact(queries, cosine, COUNTS[-1]):
-            centres = self.means[int(cosine)].dot(unit)
-            bars = ranked(centres, self.sizes, COUNTS)[1]
-            for each, count, bar in zip(needed, COUNTS, bars, strict=True):
-                each.append(((bar - centres) / self.spreads[int(cosine)])[self.lists[best[:count]]])
-        margins = [max(np.quantile(np.concatenate(each), _AIM), 0) for each in needed]
-        # A count between two that are stored uses the margin of the lower.
-        return np.maximum(margins, margins[1:] + margins[-1:])
+    def tuning(self, queries: Vectors, cosine: bool) -> tuple[Vectors, Vectors]:
+        """For each of `COUNTS`: the share of the best that the lists left out may be expected to
+        hold, and how many spreads below τ the last of the best may lie."""
+        sizes = frozen(self.sizes.astype(np.float32))
+        statistics = frozen(self.means[int(cosine)]), frozen(self.spreads[int(cosine)]), sizes
+        lost: list[list[Vectors]] = [[] for _ in COUNTS]
+        drops = []
+        for unit, exact, top in self._exact(queries, cosine, COUNTS[-1]):
+            for each, count in zip(lost, COUNTS, strict=True):
+                chance, bar, spread = chances(unit, *statistics, len(rows := top[:count]))
+                order, beyond = chance.argsort(), np.empty_like(chance)
+                beyond[order] = (sizes * chance)[order].cumsum() / len(rows)
+                each.append(beyond[self.lists[rows[:: 1 + count // 1_000]]])
+                # The lists that are left out hold a few of the best, so others must move up.
+                drops.append((bar - exact[top[: count + count // 12][-1]]) / spread)
+        missed = np.array([np.quantile(np.concatenate(each), 1 - _AIM) for each in lost])
+        deep = np.quantile(np.reshape(drops, (len(queries), -1)), 0.95, axis=0) + 0.05
+        # A count between two that are stored is searched as the lower, so that suits both.
+        following = np.minimum(np.arange(len(COUNTS)) + 1, len(COUNTS) - 1)
+        return np.minimum(missed, missed[following]), np.maximum(deep, deep[following])
 
     def recalls(self, index: Index, cosine: bool, queries: Vectors) -> Any:
         """The share of the exact best that the index finds, for each of `_CHECKED_COUNTS`."""
-        shares = []
-        for unit, exact, best in self._exact(queries, cosine, _CHECKED_COUNTS[-1]):
-            for count in _CHECKED_COUNTS:
-                lists, _ = index.lists(unit, cosine, count, self.sizes)
-                rows, scores = index.scan(unit, lists, None)
-                scores *= 1 if cosine else self._lengths[rows]
-                found = exact[rows[scores.argsort()[-shortlist(count) :]]]
-                shares.append(min(np.count_nonzero(found >= exact[best[count - 1]]) / count, 1))
-        return np.reshape(shares, (len(queries), -1)).mean(axis=0)
+        shares = np.ones((len(queries), len(_CHECKED_COUNTS)))
+        answers = self._exact(queries, cosine, _CHECKED_COUNTS[-1])
+        for each, (unit, exact, top) in zip(shares, answers, strict=True):
+            for at, count in enumerate(_CHECKED_COUNTS):
+                for hits, _ in index.searches(unit, cosine, count, 0, NO_DEADLINE):
+                    if len(hits) >= count:
+                        rows, _ = unpacked(best(hits, shortlist(count)), 1.0)
+                        each[at] = min((exact[rows] >= exact[top[count - 1]]).sum() / count, 1)
+                        break
+        return shares.mean(axis=0)
 
     def _exact(
         self, queries: Vectors, cosine: bool, count: int
@@ -145,8 +161,8 @@ class _Build:
                 if cosine:
                     scores /= self._lengths
                 scores[missing] = -np.inf
-                best = scores.argpartition(-count)[-count:]
-                yield unit, scores, best[scores[best].argsort()[::-1]]
+                top = scores.argpartition(-count)[-count:]
+                yield unit, scores, top[scores[top].argsort()[::-1]]
 
     def _chunks(self) -> list[Rows]:
         return np.array_split(self._rows, -(-len(self._rows) // _CHUNK))
