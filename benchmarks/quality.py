@@ -137,8 +137,10 @@ def ceilings(requests, own: dict[str, np.ndarray], peers: dict[str, np.ndarray])
 
 def knobs(own: dict[str, np.ndarray]) -> None:
     rows = [["mean loss (nearest cosine) at", *(f"{value:.2g}" for value in KNOB[:13])]]
-    for name in (BEST, "mmr", "dpp", "ssd"):
-        rows.append([name, *(f"{point[0]:.1%} ({point[3]:.2f})" for point in own[name][:13])])
+    rows += [
+        [name, *(f"{point[0]:.1%} ({point[3]:.2f})" for point in own[name][:13])]
+        for name in (BEST, "mmr", "dpp", "ssd")
+    ]
     print(table(rows), end="\n\n")
 
 

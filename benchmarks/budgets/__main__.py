@@ -1,14 +1,14 @@
-"""python -m benchmarks.budgets [overrun | cost | load | kills] [--short]"""
+"""python -m benchmarks.budgets [overrun | largest | cost | load | kills] [--short]"""
 
 import argparse
 import logging
 import tempfile
 from pathlib import Path
 
-from benchmarks.budgets import cost, kills, load, overrun
+from benchmarks.budgets import cost, kills, largest, load, overrun
 from tests.support.plugins import installed
 
-PARTS = {"overrun": overrun, "cost": cost, "load": load, "kills": kills}
+PARTS = {"overrun": overrun, "largest": largest, "cost": cost, "load": load, "kills": kills}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("part", nargs="?", choices=PARTS, help="all of them, if left out")

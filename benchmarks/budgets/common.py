@@ -17,8 +17,9 @@ VECTORS = _rng.normal(size=(N, DIMENSIONS)).astype(np.float32)
 PACKED = {"ids": list(map(str, range(N))), "scores": SCORES.tolist(), "vectors": VECTORS.tobytes()}
 
 
-def pipeline_of(**step):
-    return closing(Pipeline(Settings.of({"pipelines": {"default": {"rerank": [step]}}})))
+def pipeline_of(deadline_ms=100, **step):
+    keys = {"deadline_ms": deadline_ms, "rerank": [step]}
+    return closing(Pipeline(Settings.of({"pipelines": {"default": keys}})))
 
 
 async def ask(pipeline, **params):

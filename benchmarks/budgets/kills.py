@@ -25,7 +25,7 @@ async def _run(total):
     kills, service = _Kills(), psutil.Process()
     logging.getLogger("slatewise.workers").addHandler(kills)
     print(f"{'kills':>6}{'RSS, MiB':>10}{'processes':>11}{'descriptors':>13}{'threads':>9}")
-    step = {"budget_ms": 20, "grace_ms": 1, "workers": 1, "spares": 0, "breaker": NEVER}
+    step = {"budget_ms": 10, "grace_ms": 1, "workers": 1, "spares": 0, "breaker": NEVER}
     with pipeline_of(plugin="unruly", **step) as pipeline:
         for mark in range(total // 4, total + 1, total // 4):
             while kills.count < mark:

@@ -10,15 +10,33 @@ from benchmarks.budgets.common import ask, pipeline_of
 
 BUDGET_MS = 5
 CALLERS = 8
+NEIGHBOURS = ("nothing", "segfault", "spin")
 
 
 def run(short):
     with pipeline_of(plugin="mmr", isolation="process", budget_ms=BUDGET_MS) as pipeline:
-        peak = uvloop.run(_peak(pipeline, 0.2 if short else 3))
-        outcomes = uvloop.run(_at_random(pipeline, peak / 2, 0.2 if short else 15))
-    degraded = len(outcomes) - outcomes.count("ok")
-    print(f"mmr in a worker, {BUDGET_MS} ms budget; peak {peak:,.0f} requests/s, {CALLERS} callers")
-    print(f"at {peak / 2:,.0f}/s: {degraded} of {len(outcomes):,} ({degraded / len(outcomes):.3%})")
+        peak = uvloop.run(_peak(pipeline, 0.1 if short else 3))
+        print(f"mmr in a worker, {BUDGET_MS} ms budget; peak {peak:,.0f}/s with {CALLERS} callers")
+        for deed in NEIGHBOURS:
+            with pipeline_of(plugin="unruly", budget_ms=BUDGET_MS) as neighbour:
+                work = _at_random(pipeline, peak / 2, 0.1 if short else 10)
+                outcomes = uvloop.run(_beside(neighbour, deed, work))
+            degraded = len(outcomes) - outcomes.count("ok")
+            share = f"{degraded} of {len(outcomes):,} ({degraded / len(outcomes):.3%})"
+            print(f"at half of it, beside a pipeline whose plugin does {deed}: {share}", flush=True)
+
+
+async def _beside(neighbour, deed, work):
+    async def pester():
+        while True:
+            await ask(neighbour, unruly={"does": deed, "seconds": 60})
+            await asyncio.sleep(0.02)
+
+    pestering = asyncio.create_task(pester())
+    try:
+        return await work
+    finally:
+        pestering.cancel()
 
 
 async def _peak(pipeline, seconds):

@@ -13,30 +13,31 @@ from benchmarks.budgets.common import NEVER, SCORES, VECTORS, K, ask, pipeline_o
 from slatewise import Candidates, Context
 from slatewise.workers import registry
 
-BUDGET_MS, MISBEHAVES_S = 5, 0.02
+BUDGET_MS, MISBEHAVES_S = 5, 0.015
 IN_A_THREAD = ("sleep", "spin", "hold_gil")
 """The rest would harm the benchmark's own process."""
-SURVIVED = (*IN_A_THREAD, "stop", "flood", "breed", "raise", "scribble", "duplicates", "endless")
-FATAL = ("segfault", "exit", "leak")
-"""Each call costs a new worker, so there are a tenth as many."""
+CRASHES = ("segfault", "exit", "leak")
+LIES = ("scribble", "duplicates", "floats", "out_of_range", "none", "endless")
+DEEDS = (*IN_A_THREAD, "stop", "flood", "breed", *CRASHES, "raise", *LIES)
 
 
 def run(short):
-    calls = 10 if short else 200
-    print(f"{'plugin does':12}{'calls':>6}{'p50':>8}{'p99':>8}  outcome   wait_for(to_thread) p99")
-    for deed in SURVIVED + FATAL:
-        overruns, outcomes = uvloop.run(_isolated(deed, calls // 10 if deed in FATAL else calls))
+    calls = 2 if short else 200
+    print(f"{'plugin does':13}{'p50':>7}{'p99':>8}  outcome   wait_for(to_thread) p99")
+    for deed in DEEDS:
+        # A crash costs a new worker, and so a wait.
+        overruns, outcomes = uvloop.run(_isolated(deed, calls // 2 if deed in CRASHES else calls))
         p50, p99 = np.percentile(overruns, (50, 99))
-        line = f"{deed:12}{len(overruns):6}{p50:8.2f}{p99:8.2f}  {outcomes.most_common()[0][0]:10}"
+        line = f"{deed:13}{p50:7.2f}{p99:8.2f}  {outcomes.most_common()[0][0]:10}"
         if deed in IN_A_THREAD:
             peer = np.percentile(uvloop.run(_threaded(deed, calls // 2)), 99)
-            line += f"{peer:.2f} ({peer / p99:.1f}×)"
+            line += f"{peer:.2f} ({peer / p99:.0f}×)"
         print(line, flush=True)
 
 
 async def _isolated(deed, calls):
     reports = []
-    step = {"budget_ms": BUDGET_MS, "workers": 1, "spares": 0, "memory_mb": 256, "breaker": NEVER}
+    step = {"budget_ms": BUDGET_MS, "workers": 1, "spares": 0, "memory_mb": 160, "breaker": NEVER}
     with pipeline_of(plugin="unruly", **step) as pipeline:
         for _ in range(calls):
             reports.append(await ask(pipeline, unruly={"does": deed, "seconds": MISBEHAVES_S}))
@@ -48,7 +49,7 @@ async def _isolated(deed, calls):
 
 
 def _resume_workers():
-    for child in psutil.Process().children():
+    for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):
             child.resume()
 

@@ -100,6 +100,20 @@ def test_nothing_expires_until_a_limit_is_set_and_then_the_oldest_goes(ledgers, 
     assert kept(max_gb=2.5 * folder.archives("decisions")[0].stat().st_size / 1e9) == [10, 0]
 
 
+def test_feedback_is_kept_for_as_long_as_its_slates_are(ledgers, state):
+    ledger, folder = ledgers(sample=0), Folder(state)
+    serve(ledger)
+    ledger.record(decision())
+    ledger.flush()
+    upkeep.compact(folder, LogSettings())
+    room = folder.archives("decisions")[0].stat().st_size + 1
+
+    upkeep.compact(folder, LogSettings(max_gb=room / 1e9))
+    assert rows(state, "SELECT count(*) FROM impressions WHERE clicked") == [(1,)]
+    upkeep.compact(folder, LogSettings(max_gb=1e-9))
+    assert not folder.archives("feedback")
+
+
 def test_erasing_leaves_no_trace_of_a_user_on_disk_and_the_service_goes_on(ledgers, state):
     ledger, folder, gone = ledgers(sample=1), Folder(state), "o'brien"
     theirs = [serve(ledger, user_id=gone)]

@@ -47,3 +47,10 @@ def test_a_move_is_put_down_to_a_boost(pipeline_of):
         ("C", "boost:kind"),
         ("B", "boost:kind"),
     ]
+
+
+def test_without_vectors_the_nearest_item_shares_the_most_attribute_values(pipeline_of):
+    items = scored(4, 3, 2, 1, kind="xyxz", brand="abcd")
+    why = reasons(pipeline_of(), [item | {"vector": None} for item in items], shown=["A"])
+    assert (why["C"].nearest, why["C"].similarity) == ("A", pytest.approx(0.5))
+    assert why["D"].similarity == 0

@@ -3,6 +3,7 @@
 import queue
 import time
 
+import numpy as np
 import pytest
 
 from slatewise import RequestError
@@ -74,6 +75,17 @@ def test_the_fallback_runs_when_a_plugin_hangs_and_only_then(pipeline_of):
     assert outcomes(hung) == {"unruly": "timeout", "unruly.fallback": "ok"}
 
 
+def test_exclusions_and_filters_hold_when_the_scorer_the_step_and_its_fallback_all_fail(pipeline_of):
+    failing = inline("unruly", {"does": "duplicates"}, fallback=inline("unruly", {"does": "raise"}))
+    stuck = step("unruly", {"does": "spin", "seconds": 60}, budget_ms=20)
+    rules = [{"type": "filter", "attribute": "kind", "equals": "x"}]
+    decision = pipeline_of(failing, score=stuck, rules=rules).rerank(
+        candidates=scored(6, 5, 4, 3, 2, 1, kind="xxxyxx"), exclude=["A"], shown=["B"], history=["C"]
+    )
+    assert list(outcomes(decision).values()) == ["timeout", "invalid", "error"]
+    assert letters(decision) == "EF"
+
+
 def test_a_request_with_no_time_left_still_gets_a_slate_within_the_rules(pipeline_of):
     pipeline = pipeline_of(textbook_mmr(), rules=CAP_OF_ONE)
     candidates = scored(4, 3, 2, kind="xxy")
@@ -86,6 +98,19 @@ def test_a_step_gets_the_smaller_of_its_budget_and_the_time_left(pipeline_of):
     pipeline = pipeline_of(textbook_mmr(budget_ms=1500))
     assert pipeline.rerank(candidates=FOUR).steps[0].budget_ms == 1500
     assert 0 < pipeline.rerank(candidates=FOUR, deadline_ms=900).steps[0].budget_ms < 900
+
+
+@pytest.mark.parametrize("plugin", ["mmr", "dpp", "ssd"])
+def test_a_built_in_stops_at_its_deadline_and_fills_the_longest_slate(pipeline_of, plugin):
+    rng = np.random.default_rng(0)
+    vectors = rng.standard_normal((10_000, 1024), np.float32).tobytes()
+    scores = np.linspace(1, 0.999, 10_000).tolist()
+    packed = {"ids": list(map(str, range(10_000))), "scores": scores, "vectors": vectors}
+    pipeline = pipeline_of(step(plugin, {"diversity": 0.9}, budget_ms=1))
+    decision = pipeline.rerank(packed=packed, k=1000)
+    ranks = list(map(int, decision.ids))
+    assert (outcomes(decision), len(set(ranks))) == ({plugin: "partial"}, 1000)
+    assert ranks[500:] == sorted(ranks[500:])
 
 
 def test_a_strangers_answer_is_repaired_to_the_rules(pipeline_of):

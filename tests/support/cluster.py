@@ -35,7 +35,8 @@ class Node:
         stack.callback(self.kill)
         said = ""
         while "Ray runtime started" not in said:
-            assert (line := self.process.stdout.readline()), said
+            line = self.process.stdout.readline()
+            assert line, said
             said += line
 
     def replicas(self, deployment):
@@ -72,6 +73,7 @@ class Cluster:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",  # for a loaded machine
             # Ray would take a minute to give up on a silent node.
             "RAY_health_check_period_ms": "500",
             "RAY_health_check_timeout_ms": "2000",

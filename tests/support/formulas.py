@@ -1,6 +1,7 @@
 """The selectors' textbook formulas in plain float64, and a check of a slate against one."""
 
 import numpy as np
+from scipy.special import rel_entr
 
 F_SCORES = [0.9, 0.8, 0.6, 0.5]
 F_VECTORS = [[1, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]]
@@ -45,6 +46,19 @@ def mmr(relevance, units, diversity, penalty="max"):
     return gains
 
 
+def max_sum(relevance, units, diversity, k, shown):
+    weights = 1 / np.log2(np.arange(k) + 2)
+    pairs = max(k * (k - 1) / 2 + k * shown, 1)
+
+    def gains(earlier):
+        # What the item adds to the objective, over its position's share of the weights.
+        share = weights[len(earlier) - shown] / weights.sum()
+        similar = (units[: len(relevance)] @ units[earlier].T).sum(axis=1)
+        return ((1 - diversity) * share * relevance - diversity * similar / pairs) / share
+
+    return gains
+
+
 def dpp(relevance, units, diversity, window=None):
     def gains(earlier):
         # det S[Y + i] / det S[Y] is the Schur complement, 1 − S[i, Y]·S[Y]⁻¹·S[Y, i].
@@ -76,18 +90,50 @@ def ssd(relevance, units, diversity, window=None):
     return gains
 
 
-def departures(slate, gains, scores, shown=(), tolerance=1e-4):
-    """The positions at which the slate's pick is not the formula's, beyond float32 rounding."""
-    earlier, free, found = list(shown), np.ones(len(scores), bool), []
+def coverage(worth, weights, diversity, shown_worth):
+    """`weights` has a row for each candidate and shown item, and a column for each feature."""
+    n = len(worth)
+    offers = np.append(worth, np.full(len(weights) - n, shown_worth))[:, None] * weights
+
+    def gains(earlier):
+        best = offers[earlier].max(axis=0, initial=0)
+        return (1 - diversity) * worth + diversity * np.maximum(offers[:n] - best, 0).sum(axis=1)
+
+    return gains
+
+
+def interests(units, n):
+    """How each item spreads its chance of a click over the n candidates."""
+    weights = np.maximum(units @ units[:n].T, 0) ** 4
+    return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1)
+
+
+def calibrated(relevance, hot, target, diversity, smoothing=0.01):
+    shares = hot / np.maximum(hot.sum(axis=1, keepdims=True), 1)
+
+    def gains(earlier):
+        mixes = (shares[earlier].sum(axis=0) + shares[: len(relevance)]) / (len(earlier) + 1)
+        divergence = rel_entr(target, (1 - smoothing) * mixes + smoothing * target).sum(axis=1)
+        return (1 - diversity) * relevance - diversity * divergence
+
+    return gains
+
+
+def departures(slate, gains, scores, shown=(), tolerance=1e-4, allowed=None):
+    """The positions at which the slate's pick is not the formula's, beyond float32 rounding.
+
+    `allowed(picks)` narrows the candidates for the position after `picks`.
+    """
+    picks, free, found = [], np.ones(len(scores), bool), []
     for position, pick in enumerate(slate.indices.tolist()):
-        offered = gains(earlier)
-        best = offered[free].max()
+        offered, open_ = gains([*shown, *picks]), allowed(picks) if allowed else free
+        best = offered[open_].max()
         if best == -np.inf:
-            right = scores[pick] == np.max(scores, where=free, initial=-np.inf)
+            right = scores[pick] == np.max(scores, where=open_, initial=-np.inf)
         else:
             right = offered[pick] >= best - tolerance
-        if not (right and free[pick]):
+        if not (right and open_[pick]):
             found.append(position)
-        earlier.append(pick)
+        picks.append(pick)
         free[pick] = False
     return found

@@ -1,4 +1,4 @@
-"""Hooks for schemathesis. Few of its bodies name what a service has, so most would stop at a 422."""
+"""Hooks for schemathesis. Its bodies name no real pipeline or item, so most stop at a 422."""
 
 import os
 from zlib import crc32

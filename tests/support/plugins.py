@@ -6,11 +6,14 @@
 
 import os
 import shutil
+import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+
+from tests.support.needs import ROOT
 
 _ENTRY_POINTS = """
 [slatewise.rerankers]
@@ -19,6 +22,7 @@ unruly = unruly:Unruly
 shuffle = unruly:Shuffle
 witness = unruly:Witness
 from_the_future = unruly:Future
+awaiting = unruly:Awaiting
 unbudgeted = unruly:Unbudgeted
 hangs_on_import = unruly_hangs:Plugin
 fails_on_import = unruly_fails:Plugin
@@ -39,10 +43,17 @@ def declare(folder, package, entry_points):
 @contextmanager
 def on_path(folder):
     """Make what is installed in `folder` visible here and in processes started from here."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sys, "path", [*sys.path, str(folder)])
-        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    # Fixtures of different scopes end in any order, so each takes back only its own entry.
+    def entries():
+        return filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+
+    sys.path.append(entry := str(folder))
+    os.environ["PYTHONPATH"] = os.pathsep.join([entry, *entries()])
+    try:
         yield folder
+    finally:
+        sys.path.remove(entry)
+        os.environ["PYTHONPATH"] = os.pathsep.join(each for each in entries() if each != entry)
 
 
 def installed(folder):
@@ -52,6 +63,20 @@ def installed(folder):
     (folder / "unruly_hangs.py").write_text("import time\ntime.sleep(120)\n")
     (folder / "unruly_fails.py").write_text("import a_module_that_is_missing\n")
     return on_path(folder)
+
+
+def pip_install(project, folder):
+    """Build a project and install it into `folder`, with this environment's build backend."""
+    install = ["uv", "pip", "install", "-q", "--offline", "--no-deps", "--no-build-isolation"]
+    subprocess.run([sys.executable, "-m", *install, "--target", folder, project], check=True)
+    return on_path(folder)
+
+
+@pytest.fixture(scope="session")
+def freshness(tmp_path_factory):
+    """The example plugin, installed for real, and on `sys.path` and PYTHONPATH from now on."""
+    with pip_install(ROOT / "examples/freshness", tmp_path_factory.mktemp("freshness")) as folder:
+        yield folder
 
 
 @pytest.fixture(scope="session")

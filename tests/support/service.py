@@ -79,6 +79,15 @@ def served(config, environment=None, **options):
         yield Served(config, running.http, running.grpc, running.node.pid, token)
 
 
+def traced_into(jaeger):
+    """The variables that send every trace to `jaeger` at once."""
+    return {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": jaeger.otlp,
+        "OTEL_BSP_SCHEDULE_DELAY": "100",
+        "OTEL_TRACES_SAMPLER": "parentbased_always_on",
+    }
+
+
 def ample(*steps, **keys):
     """A pipeline whose every stage has time to spare."""
     return route(*steps, score=step("dot"), **keys)
@@ -97,17 +106,16 @@ def service(movielens, jaeger, unruly, tmp_path_factory):
     }
     config = tmp_path_factory.mktemp("service") / "slatewise.yaml"
     rewrite(config, catalog=str(movielens.parent), pipelines=pipelines)
-    tracing = {"OTEL_EXPORTER_OTLP_ENDPOINT": jaeger.otlp, "OTEL_BSP_SCHEDULE_DELAY": "100"}
-    tracing |= {"OTEL_TRACES_SAMPLER": "parentbased_always_on", "SLATEWISE_JAEGER_URL": jaeger.url}
+    tracing = traced_into(jaeger) | {"SLATEWISE_JAEGER_URL": jaeger.url}
     with served(config, tracing, explorer=True) as running:
         yield running
 
 
 @pytest.fixture(scope="session")
-def shop_service(shop, tmp_path_factory):
+def shop_service(shop, jaeger, freshness, tmp_path_factory):
     """One fused replica over the demo's shop, with the explorer, behind the token `TOKEN`.
 
-    The pipeline `markup` pins an item whose title is `MARKUP`.
+    The pipeline `markup` pins an item whose title is `MARKUP`; `fresh` runs the example plugin.
     """
     from slatewise.contract.settings import Settings
     from slatewise_tools.ingest.editing import put
@@ -119,11 +127,12 @@ def shop_service(shop, tmp_path_factory):
     keys = yaml.safe_load(shop.read_text()) | {"catalog": "shop", "topology": "fused"}
     pin = {"type": "pin", "item_id": "p0001", "position": 1}
     keys["pipelines"]["markup"] = {"rules": [pin], "rerank": []}
+    keys["pipelines"]["fresh"] = {"rerank": [step("freshness")]}
     for name, pipeline in keys["pipelines"].items():
         steps = [each | {"budget_ms": AMPLE_MS} for each in pipeline["rerank"]]
         keys["pipelines"][name] = pipeline | ample(*steps)
     config = rewrite(folder / "slatewise.yaml", **keys)
-    with served(config, {"SLATEWISE_TOKEN": TOKEN}, explorer=True) as running:
+    with served(config, traced_into(jaeger) | {"SLATEWISE_TOKEN": TOKEN}, explorer=True) as running:
         yield running
 
 

@@ -78,6 +78,14 @@ def test_requests_of_no_candidates_and_of_the_most_allowed_pass(host):
         assert answer.value.indices.tolist() == list(range(n))[::-1][:k]
 
 
+def test_a_request_that_is_copied_in_pieces_arrives_whole(tmp_path):
+    vectors = np.arange(700 * 101, dtype=np.float32).reshape(700, 101)
+    with hosting("witness", params={"to": tmp_path / "seen.json"}) as witness:
+        run_blocking(witness.call(Candidates.of(np.zeros(700), vectors), within(AMPLE_MS)))
+    seen = json.loads((tmp_path / "seen.json").read_text())
+    assert seen["candidates"]["vectors"] == vectors.tolist()
+
+
 def test_a_scorer_answers_with_scores(isolation):
     with hosting(kind="scorer", isolation=isolation, budget_ms=AMPLE_MS) as scorer:
         many = Candidates.of(np.arange(10_000) / 3)

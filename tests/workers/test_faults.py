@@ -6,12 +6,14 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import psutil
 import pytest
 
-from slatewise import Pipeline
+from slatewise import Candidates, Pipeline
 from slatewise.contract.settings import Settings
-from tests.support.hosts import LAST_THREE, NEVER, SIX, alive, call, eventually, hosting, pid_of
+from slatewise.workers.waiting import run_blocking
+from tests.support.hosts import LAST_THREE, NEVER, SIX, alive, call, eventually, hosting, pid_of, within
 
 pytestmark = pytest.mark.usefixtures("unruly")
 
@@ -60,7 +62,8 @@ def test_a_workers_children_end_with_it_and_leave_no_zombie(host, does, ends):
 
 def test_workers_go_on_and_are_replaced_after_their_parent_is_killed(host):
     pid = pid_of(host)
-    psutil.Process(pid).parent().kill()
+    (nursery := psutil.Process(pid).parent()).kill()
+    eventually(lambda: not alive(nursery.pid))
     assert pid_of(host) == pid
     for _ in range(3):  # more than there are spares
         assert call(host, 100, does="stop").outcome == "timeout"
@@ -92,6 +95,18 @@ def test_a_leak_stops_at_the_cap_and_a_warm_spare_takes_over():
         warm = {child.pid for child in psutil.Process(leaky).parent().children()}
         assert call(capped, does="leak").detail == "raised MemoryError"
         assert {leaky, pid_of(capped)} == warm
+
+
+def test_a_request_too_large_to_copy_in_time_is_given_up_and_costs_the_plugin_nothing():
+    large = Candidates.of(np.zeros(10_000), np.zeros((10_000, 4096), np.float32))
+    assert large.vectors.nbytes > 150 * 2**20
+    with hosting(breaker={"failures": 1}) as strict:
+        pid = pid_of(strict)
+        for _ in range(5):  # on a loaded machine, the time may have gone before the call begins
+            if (answer := run_blocking(strict.call(large, within(2)))).outcome != "skipped":
+                break
+        assert answer.detail == "time ran out before its worker had the request"
+        assert pid_of(strict) == pid
 
 
 def test_a_failed_restart_is_tried_again(tmp_path, caplog):

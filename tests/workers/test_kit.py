@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -6,14 +7,13 @@ from importlib.metadata import entry_points
 import pytest
 from typer.testing import CliRunner
 
-from slatewise import Pipeline
 from slatewise.contract.errors import InputError
-from slatewise.contract.settings import Settings
 from slatewise.testing import Trial
 from slatewise_tools.commands.plugins import command
 from slatewise_tools.kit.checking import check
 from tests.support.needs import ROOT
-from tests.support.plugins import declare, on_path
+from tests.support.pipelines import letters, scored, step
+from tests.support.plugins import declare, on_path, pip_install
 
 _FLAWED = """
 import os, time
@@ -42,44 +42,26 @@ def plugins(*arguments):
 def pytest_in(folder):
     # Speed is not asserted here, on a machine that may be loaded.
     run = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not budget"]
-    return subprocess.run(run, cwd=folder, capture_output=True, text=True, check=False).stdout
+    plain = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(run, cwd=folder, env=plain, capture_output=True, text=True).stdout
 
 
-@pytest.fixture(scope="module")
-def packages(tmp_path_factory):
-    """A scaffolded package and the example, built and installed by a real installer."""
-    folder = tmp_path_factory.mktemp("kit")
-    plugins("new", "no-copies", "--out", folder / "new")
-    install = [sys.executable, "-m", "uv", "pip", "install", "-q", "--no-deps", "--target"]
-    subprocess.run(
-        [*install, folder / "site", folder / "new", ROOT / "examples/freshness"], check=True
-    )
-    with on_path(folder / "site"):
-        yield folder
+def test_a_new_package_installs_and_passes_its_own_tests(tmp_path):
+    plugins("new", "no-copies", "--out", tmp_path / "new")
+    with pip_install(tmp_path / "new", tmp_path / "site"):
+        assert re.search(r"^11 passed, 1 deselected", pytest_in(tmp_path / "new"), re.M)
 
 
-def test_a_new_package_installs_and_passes_its_own_tests(packages):
-    assert re.search(r"^11 passed, 1 deselected", pytest_in(packages / "new"), re.M)
-
-
-def test_the_example_passes_its_own_tests(packages):
+def test_the_example_passes_its_own_tests(freshness):
     assert re.search(r"^11 passed, 1 deselected", pytest_in(ROOT / "examples/freshness"), re.M)
 
 
-def test_the_examples_scores_decide_the_next_step(packages):
-    steps = [{"plugin": "freshness", "budget_ms": 5000, "workers": 1, "spares": 0}]
-    steps.append({"plugin": "mmr", "budget_ms": 1000, "params": {"diversity": 0}})
-    pipeline = Pipeline(
-        Settings.of({"pipelines": {"default": {"deadline_ms": 9000, "rerank": steps}}})
-    )
-    candidates = [
-        {"id": name, "score": score, "attributes": {"added": added}}
-        for name, score, added in [("old", 1.0, 0), ("new", 0.8, 10**9), ("poor", 0.0, 10**9)]
-    ]
+def test_the_examples_scores_decide_the_next_step(freshness, pipeline_of):
+    pipeline = pipeline_of(step("freshness"), step("mmr", {"diversity": 0}))
+    candidates = scored(1.0, 0.8, 0.0, added=[0, 10**9, 10**9])
     decision = pipeline.rerank(candidates=candidates, context={"now": 10**9})
-    pipeline.close()
     # 0.8 + 0.3 beats 1.0, and 0.0 + 0.3 does not.
-    assert (decision.ids, decision.degraded) == (["new", "old", "poor"], False)
+    assert (letters(decision), decision.degraded) == ("BAC", False)
 
 
 @pytest.mark.parametrize("name", ["Fresh", "../up", "a b", "1st", "mmr", "score", "tools"])

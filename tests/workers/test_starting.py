@@ -24,6 +24,7 @@ pytestmark = pytest.mark.usefixtures("unruly")
             r"^step.plugin: .*'from_the_future' \(unruly 1.0\).*contract 2",
         ),
         ({"plugin": "unbudgeted", "isolation": "inline"}, "'unbudgeted'.*must declare `budget_ms`"),
+        ({"plugin": "awaiting", "isolation": "inline"}, "'awaiting'.*`async` method"),
         ({"plugin": "fails_on_import", "isolation": "inline"}, "a_module_that_is_missing"),
         ({"params": {"secnds": 1}}, r"^step.params: unknown key 'secnds'; did you mean 'seconds'"),
         ({"params": {"seconds": "x"}, "isolation": "inline"}, r"^step.params.seconds: "),

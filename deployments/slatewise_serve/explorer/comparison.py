@@ -45,11 +45,19 @@ class Choice(Message):
 
 
 class Explorer:
-    """Starts a built-in plugin when it is first tried. They run inline, so none needs closing."""
+    """Offers the built-in plugins that need no parameter, and starts each when it is first tried.
+
+    They run inline, so none needs closing.
+    """
 
     def __init__(self, pipeline: Pipeline, jaeger: str) -> None:
         self._pipeline, self._jaeger = pipeline, jaeger
-        self._plugins = [entry.name for entry in registry.installed("reranker") if entry.built_in]
+        self._plugins = [
+            entry.name
+            for entry in registry.installed("reranker")
+            if entry.built_in
+            and not any(field.is_required() for field in entry.load().Config.model_fields.values())
+        ]
         self._steps: dict[str, Step] = {}
         self._starting = asyncio.Lock()
 

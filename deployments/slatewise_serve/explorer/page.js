@@ -1,7 +1,8 @@
 // Data enters the page only as text nodes and properties, never as markup.
 const $ = (selector) => document.querySelector(selector);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const decimal = (value) => value.toFixed(2);
+const decimal = (value) => value.toFixed(2).replace("-", "−");
+const MOST_CHIPS = 3;
 const METRICS = {
   relevance_kept: ["Relevance kept", percent],
   intra_list_diversity: ["Intra-list diversity", decimal],
@@ -92,18 +93,19 @@ function choice() {
 }
 
 function draw({ top, slate, slider, steps, trace, ...request }) {
-  const titles = new Map(slate.items.map((item) => [item.id, item.title]));
+  const places = new Map(slate.items.map((item, at) => [item.id, at + 1]));
   const best = new Set(top.items.map((item) => item.id));
   const unknown = request.personal ? "" : "; popular ones, as this user is unknown";
   drawColumn("#top", top, `of ${request.candidates} candidates${unknown}`, (item) =>
-    titles.has(item.id) ? ["", "in the slate"] : ["dropped", "left out"],
+    places.has(item.id) ? ["", `no. ${places.get(item.id)} in the slate`] : ["dropped", "left out"],
   );
   const relaxed = request.relaxed.length ? `rules relaxed: ${request.relaxed.join(", ")}` : "";
-  drawColumn("#slate", slate, relaxed, (item) => [best.has(item.id) ? "" : "risen", why(item, titles)]);
+  drawColumn("#slate", slate, relaxed, (item) => [best.has(item.id) ? "" : "risen", why(item, places)]);
 
   $("#timing small").textContent = `${decimal(request.elapsed_ms)} ms in all`;
   $("#timing ul").replaceChildren(...steps.map(stepRow));
   $("#trace").hidden = !trace;
+  $("#untraced").hidden = Boolean(trace);
   $("#trace").href = trace ?? "";
 
   $("#value").disabled = !slider;
@@ -112,14 +114,18 @@ function draw({ top, slate, slider, steps, trace, ...request }) {
   $("#knob").textContent = slider ? `${slider.step}: ${slider.knob} ${value}` : "No slider";
 }
 
-function why({ explanation, explored }, titles) {
+function why({ explanation, explored }, places) {
   const { rank_before, moved_by, nearest, similarity, gain } = explanation;
   return [
-    explored && "exploration",
-    `no. ${rank_before} by score${moved_by ? `, moved by ${moved_by}` : ""}`,
+    `${ordinal(rank_before)} by score${moved_by ? `, ${explored ? "drawn" : "moved"} by ${moved_by}` : ""}`,
     gain != null && `gain ${decimal(gain)}`,
-    nearest != null && `${decimal(similarity)} like ${titles.get(nearest) ?? nearest}`,
+    nearest != null && `most like no. ${places.get(nearest)} (cosine ${decimal(similarity)})`,
   ].filter(Boolean).join(" · ");
+}
+
+function ordinal(number) {
+  const kind = new Intl.PluralRules("en", { type: "ordinal" }).select(number);
+  return number + ({ one: "st", two: "nd", few: "rd" }[kind] ?? "th");
 }
 
 function drawColumn(section, { items, metrics }, remark, describe) {
@@ -138,10 +144,16 @@ function itemRow(item, place, className, reason) {
     { className },
     element("span", { className: "place" }, place + 1),
     element("span", { className: "title", title: `${item.title} (${item.id})` }, item.title),
-    element("span", { className: "chips", title: item.categories.join(", ") }, ...item.categories.map(chip)),
+    element("span", { className: "chips", title: item.categories.join(", ") }, ...chips(item.categories)),
     element("span", { className: "score" }, item.score.toPrecision(3)),
     element("small", { className: "why", title: reason }, reason),
   );
+}
+
+function chips(categories) {
+  if (categories.length <= MOST_CHIPS) return categories.map(chip);
+  const more = element("small", {}, ` +${categories.length - MOST_CHIPS + 1}`);
+  return [...categories.slice(0, MOST_CHIPS - 1).map(chip), more];
 }
 
 function chip(category) {

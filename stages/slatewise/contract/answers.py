@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from slatewise.contract.columns import Floats, Mask, Rows
+
+_UNORDERED_OR_TEXT = (set, frozenset, dict, str, bytes)
 
 
 class InvalidAnswerError(ValueError):
@@ -52,10 +55,13 @@ def checked(answer: object, n: int, k: int) -> Slate | Scores:
     """
     if isinstance(answer, Scores):
         return Scores(_floats("scores", answer.values, n, finite=True))
-    slate = answer if isinstance(answer, Slate) else Slate(answer)  # type: ignore[arg-type]
+    if not isinstance(slate := answer, Slate):
+        return Slate(_positions(answer, n, k))
     indices = _positions(slate.indices, n, k)
     size = len(indices)
-    plain = Slate(indices, partial=bool(slate.partial), note=str(slate.note)[:200])
+    plain = Slate(indices, None, None, bool(slate.partial))
+    if slate.note:
+        plain.note = str(slate.note)[:200]
     if slate.gains is not None:
         plain.gains = _floats("gains", slate.gains, size, cut=True)
     if slate.explored is not None:
@@ -71,18 +77,12 @@ def checked(answer: object, n: int, k: int) -> Slate | Scores:
 
 
 def _positions(given: Any, n: int, k: int) -> Rows:
-    try:
-        if isinstance(given, np.ndarray) and given.ndim == 1:
-            positions = given[:k].tolist()
-        elif isinstance(given, str | bytes | set | frozenset | dict):
-            raise TypeError
-        else:
-            positions = iter(given)
-    except TypeError:
-        raise InvalidAnswerError(
-            f"returned {type(given).__name__}; return a list of positions, a Slate or Scores"
-        ) from None
-    positions = list(islice(positions, k))
+    if type(given) is list:
+        positions = given[:k]
+    elif isinstance(given, np.ndarray) and given.ndim == 1:
+        positions = given[:k].tolist()
+    else:
+        positions = list(islice(_iterator(given), k))
     for position in positions:
         if type(position) is not int and not isinstance(position, np.integer):
             raise InvalidAnswerError(f"returned a {type(position).__name__} as a position")
@@ -91,6 +91,17 @@ def _positions(given: Any, n: int, k: int) -> Rows:
     if len(set(positions)) < len(positions):
         raise InvalidAnswerError("returned the same position twice")
     return np.array(positions, np.int64)
+
+
+def _iterator(given: Any) -> Iterator[Any]:
+    try:
+        if isinstance(given, _UNORDERED_OR_TEXT):
+            raise TypeError
+        return iter(given)  # type: ignore[no-any-return]
+    except TypeError:
+        raise InvalidAnswerError(
+            f"returned {type(given).__name__}; return a list of positions, a Slate or Scores"
+        ) from None
 
 
 def _floats(name: str, given: Any, size: int, *, finite: bool = False, cut: bool = False) -> Floats:

@@ -42,7 +42,7 @@ class Candidates:
         self, scores: Floats, layers: Layers = (), read: dict[str, Column] | None = None
     ) -> None:
         """`read` holds columns that are at hand already, read-only and in this list's order."""
-        self.scores: Floats = frozen(scores)
+        self.scores: Floats = frozen(scores) if scores.flags.writeable else scores
         self.layers = layers
         self._read = {} if read is None else read
 
@@ -67,7 +67,10 @@ class Candidates:
         return len(self.scores)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._read or any(name in source.names for source, _ in self.layers)
+        for source, _ in self.layers:
+            if name in source.names:
+                return True
+        return name in self._read
 
     def __getitem__(self, name: str) -> Any:
         """An attribute or feature: floats, with NaN where missing, or `Labels` if it is text."""
@@ -83,8 +86,14 @@ class Candidates:
     @property
     def names(self) -> list[str]:
         """The names of the attributes and features."""
-        held = set(self._read).union(*(source.names for source, _ in self.layers))
-        return sorted(held - {ID, VECTOR})
+        return sorted(self.held() - {ID, VECTOR})
+
+    def held(self) -> set[str]:
+        """The names of all columns, the ids and the vectors included."""
+        held = set(self._read)
+        for source, _ in self.layers:
+            held.update(source.names)
+        return held
 
     @property
     def keys(self) -> Keys:

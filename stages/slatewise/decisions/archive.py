@@ -22,6 +22,7 @@ FULL_BYTES = 8 * 2**20
 
 _LONGEST_LINE = 2**25
 _SECONDS_A_DAY = 86_400
+_SPAN = "SELECT coalesce(epoch(max(time)), 0), coalesce(epoch(min(time)), 0)"
 
 
 def database(**options: str | int) -> duckdb.DuckDBPyConnection:
@@ -104,14 +105,18 @@ def expire(db: duckdb.DuckDBPyConnection, folder: Folder, settings: LogSettings)
         return
     cutoff = time.time() - (settings.keep_days or math.inf) * _SECONDS_A_DAY
     room = (settings.max_gb or math.inf) * 1e9
-    ends = {
-        path: scalar(db, f"SELECT epoch(max(time)) FROM ({archive_rows(kind, [path])})")
+    spans = [
+        (*db.sql(f"{_SPAN} FROM ({archive_rows(kind, [path])})").fetchall()[0], kind, path)
         for kind in COLUMNS
         for path in folder.archives(kind)
-    }
-    for path in sorted(ends, key=ends.__getitem__, reverse=True):
+    ]
+    oldest_kept = math.inf
+    for end, start, kind, path in sorted(spans, reverse=True):
         room -= path.stat().st_size
-        if room < 0 or ends[path] < cutoff:
+        if room >= 0 and end >= cutoff:
+            oldest_kept = min(oldest_kept, start if kind == "decisions" else math.inf)
+        # Slates that outlived their feedback would read as slates that nobody clicked.
+        elif kind != "feedback" or end < oldest_kept:
             path.unlink()
 
 

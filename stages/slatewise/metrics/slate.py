@@ -19,7 +19,7 @@ def intra_list_diversity(vectors: ArrayLike) -> float:
     if len(rows) < 2:
         return math.nan
     squares = np.vecdot(rows, rows)
-    k = np.count_nonzero(squares)
+    k = int(np.count_nonzero(squares))
     if k < 2:
         return math.nan
     if k < len(rows):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
 from threading import Semaphore
@@ -20,6 +21,7 @@ from slatewise.reranking.step import Step
 from slatewise.workers.waiting import run_blocking
 
 _MOST_WAITING = 8
+_log = logging.getLogger("slatewise")
 
 
 class ShadowReport(NamedTuple):
@@ -47,7 +49,7 @@ class Shadows:
             if self._room.acquire(blocking=False):
                 work = partial(self._measure, pipeline, step, draft, ranked.positions)
                 done = self._thread.submit(copy_context().run, work)
-                done.add_done_callback(lambda _: self._room.release())
+                done.add_done_callback(self._ended)
             else:
                 skipped = StepReport(step.name, step.budget_ms, 0.0, "skipped", "fell behind")
                 self._observer(ShadowReport(pipeline, skipped))
@@ -55,6 +57,11 @@ class Shadows:
     def close(self) -> None:
         """Wait for the steps that have been started."""
         self._thread.shutdown()
+
+    def _ended(self, done: Future[None]) -> None:
+        self._room.release()
+        if error := done.exception():
+            _log.error("a shadow step could not be measured", exc_info=error)
 
     def _measure(self, pipeline: str, step: Step, draft: Draft, served: Rows) -> None:
         scores = draft.candidates.scores

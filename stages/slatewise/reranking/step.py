@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
+from time import monotonic_ns
 from typing import Any, cast
 from zlib import crc32
 
@@ -67,7 +68,7 @@ class Step:
         """Move `draft` on, or leave it as it is if the plugin and its fallback both fail."""
         incoming, offered, context = self.offer(draft, deadline_ns)
         view = draft.candidates.take(offered)
-        if self.info.needs.vectors:
+        if self.info.needs.vectors and monotonic_ns() < deadline_ns:
             # Gathering is the stage's work, so it counts against the request and not the plugin.
             draft.missing_vectors = max(draft.missing_vectors, len(missing_vectors(view.vectors)))
 

@@ -24,10 +24,13 @@ from slatewise.workers.worker import Worker
 
 _LATE = Answer("timeout", None, "did not answer in time")
 _NO_WORKER = Answer("timeout", None, "no worker came free in time")
+_UNSENT = Answer("timeout", None, "time ran out before its worker had the request")
 _CLOSED = Answer("skipped", None, "the pipeline is closed")
 _FORKED = Answer("error", None, "its workers belong to another process; start it after forking")
 
 _LEAST_RETURN_NS = 250_000
+_PROMPT_NS = 150_000
+"""An answer this near costs about as much to poll for as to sleep and be woken for."""
 
 
 class IsolatedHost(Host):
@@ -37,6 +40,8 @@ class IsolatedHost(Host):
         super().__init__(spec.entry.name, settings)
         self._scorer = spec.entry.kind == "scorer"
         self._pid = os.getpid()
+        self._prompt = False
+        """Whether the last answer came promptly, as on a busy machine or loop it does not."""
         self._watches: dict[Worker, Watch] = {}
         self._pool = Pool(settings.workers)
         self._keeper = Keeper(spec, settings, self._pool)
@@ -68,12 +73,13 @@ class IsolatedHost(Host):
             header = worker.segment.write_request(
                 given, context, _workers_deadline(deadline), overrides, under, _parent()
             )
-        except BaseException:
+            if monotonic_ns() >= deadline:
+                raise TimeoutError
+        except BaseException as error:
             self._pool.give(worker)
+            if isinstance(error, TimeoutError):
+                return _UNSENT
             raise
-        if monotonic_ns() >= deadline:
-            self._pool.give(worker)
-            return _LATE
         return await self._exchange(worker, header, len(candidates), context)
 
     def close(self) -> None:
@@ -115,6 +121,7 @@ class IsolatedHost(Host):
         def hand_over() -> None:
             nonlocal reply
             del self._watches[worker]
+            self._prompt = monotonic_ns() - sent < _PROMPT_NS
             if (reply := read()) is None:
                 self._keeper.adopt(worker, sent + self._budget_ns, lambda: self._late(read(), sent))
             elif worker.fault:
@@ -125,7 +132,8 @@ class IsolatedHost(Host):
 
         self._watches[worker] = watch = Watch(worker.channel.fileno(), worker.receive, hand_over)
         worker.send(header)
-        await watch.wait(context.deadline_ns)
+        awake = min(sent + _PROMPT_NS, context.deadline_ns) if self._prompt else 0
+        await watch.wait(context.deadline_ns, awake)
         if reply is None:
             return _LATE
         if isinstance(reply.answer, RequestError):

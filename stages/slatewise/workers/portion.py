@@ -13,22 +13,26 @@ from slatewise.contract.plugin import Needs
 from slatewise.contract.rules import Pin
 from slatewise.contract.texts import Texts
 
-_ON_REQUEST = frozenset({TITLE, *COUNTS})
+_ON_REQUEST = frozenset({TITLE, VECTOR, *COUNTS})
 _FEW_VALUES = 256
 
 Portion = tuple[Candidates, dict[str, Column]]
 """A list of items, and the columns of it that the plugin may see."""
+_NOTHING: Portion = (NO_ITEMS, {})
 
 
 def portions(needs: Needs, candidates: Candidates, context: Context) -> list[Portion]:
     """The candidates, the shown items and the history, each with the columns to pass on."""
-    # A plugin that keeps the rules must be able to read what they are about.
-    named = {rule.attribute for rule in context.rules if not isinstance(rule, Pin)}
-    named.update((ID, EXPLORE_ONLY), needs.columns or ())
+    named = {ID, EXPLORE_ONLY, *(needs.columns or ())}
+    if context.rules:  # a plugin that keeps the rules must be able to read what they are about
+        named.update(rule.attribute for rule in context.rules if not isinstance(rule, Pin))
     if needs.vectors:
         named.add(VECTOR)
-    lists = (candidates, context.shown, context.history if needs.history else NO_ITEMS)
-    return [(items, _columns(items, named, needs.columns is None)) for items in lists]
+    unwanted = None if needs.columns is not None else _ON_REQUEST - named
+    return [
+        _NOTHING if items is NO_ITEMS else _portion(items, named, unwanted)
+        for items in (candidates, context.shown, context.history if needs.history else NO_ITEMS)
+    ]
 
 
 def narrowed(needs: Needs, candidates: Candidates, context: Context) -> tuple[Candidates, Context]:
@@ -40,17 +44,17 @@ def narrowed(needs: Needs, candidates: Candidates, context: Context) -> tuple[Ca
     return candidates, replace(context, shown=shown, history=history)
 
 
-def _columns(items: Candidates, named: set[str], ordinary: bool) -> dict[str, Column]:
-    if items is NO_ITEMS:
-        return {}
-    names = [n for n in items.names if n in named or (ordinary and n not in _ON_REQUEST)]
-    names += [name for name in (ID, VECTOR) if name in named and name in items]
-    return {name: _compact(items[name]) for name in names}
+def _portion(items: Candidates, named: set[str], unwanted: frozenset[str] | None) -> Portion:
+    columns = {}
+    for name in items.held() & named if unwanted is None else items.held() - unwanted:
+        column = items[name]
+        columns[name] = _compact(column) if type(column) is Labels else column
+    return items, columns
 
 
-def _compact(column: Column) -> Column:
+def _compact(column: Labels) -> Labels:
     """Drop the values that no item holds, if there are many: a catalogue may have millions."""
-    if not isinstance(column, Labels) or len(column.values) <= max(_FEW_VALUES, column.codes.size):
+    if len(column.values) <= max(_FEW_VALUES, column.codes.size):
         return column
     used, codes = np.unique(column.codes, return_inverse=True)
     if len(used) and used[0] < 0:  # the padding

@@ -16,6 +16,7 @@ from slatewise.contract.plugin import CONTRACT, Plugin, Reranker, Role, Scorer
 Kind: TypeAlias = Literal["reranker", "scorer"]
 
 BASES: dict[Kind, type[Plugin]] = {"reranker": Reranker, "scorer": Scorer}
+_METHODS = ("setup", "needs", "rerank", "score", "close")
 
 
 class Entry(NamedTuple):
@@ -82,6 +83,8 @@ def _breach(plugin: object, base: type[Plugin]) -> str | None:
         return f"is not a subclass of slatewise.{base.__name__}"
     if inspect.isabstract(plugin):
         return f"does not define {', '.join(sorted(plugin.__abstractmethods__))}"
+    if any(inspect.iscoroutinefunction(getattr(plugin, name, None)) for name in _METHODS):
+        return "has an `async` method; slatewise calls a plugin as a plain function"
     budget = getattr(plugin, "budget_ms", None)
     if not (isinstance(budget, int | float) and 0 < budget < math.inf):
         return "must declare `budget_ms`, a positive number of milliseconds"

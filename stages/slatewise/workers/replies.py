@@ -61,10 +61,14 @@ def encode(number: int, answer: Answer | RequestError, took_ns: int) -> bytes:
         return frame(number, (answer.outcome, took_ns, answer.detail, raised))
     if isinstance(value, Scores):
         return frame(number, ("scores", took_ns, answer.drew), np.asarray(value.values).tobytes())
-    names = [name for name in _ARRAYS if getattr(value, name) is not None]
-    floats = np.array([getattr(value, name) for name in names], float).tobytes() if names else b""
-    slate = (value.indices.tolist(), value.partial, value.slate_propensity, answer.detail, names)
-    return frame(number, ("slate", took_ns, answer.drew, *slate), floats)
+    fields = ["slate", took_ns, answer.drew, value.indices.tolist()]
+    arrays = (value.propensities, value.gains, value.explored)
+    names = [name for name, array in zip(_ARRAYS, arrays, strict=True) if array is not None]
+    if not (names or value.partial or value.slate_propensity or answer.detail):
+        return frame(number, fields)
+    floats = np.array([getattr(value, name) for name in names], float).tobytes()
+    fields += value.partial, value.slate_propensity, answer.detail, names
+    return frame(number, fields, floats)
 
 
 def decode(text: bytes, floats: bytes, n: int, k: int, scorer: bool) -> Reply:
@@ -80,6 +84,8 @@ def decode(text: bytes, floats: bytes, n: int, k: int, scorer: bool) -> Reply:
 
 def _answer(kind: Any, fields: list[Any], floats: bytes, n: int, k: int) -> Answer | RequestError:
     match kind, fields:
+        case "slate", [drew, indices]:
+            return Answer("ok", checked(indices, n, k), "", bool(drew))
         case "slate", [drew, indices, partial, chance, note, names]:
             arrays = np.frombuffer(floats).reshape(len(names), len(indices)).copy() if names else ()
             given: dict[str, Any] = dict(zip(names, arrays, strict=True))

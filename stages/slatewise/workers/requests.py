@@ -13,14 +13,15 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from time import monotonic_ns
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.contract.candidates import NO_ITEMS, Candidates
 from slatewise.contract.columns import Column, Labels
-from slatewise.contract.context import Context
+from slatewise.contract.context import NO_DEADLINE, Context
 from slatewise.contract.rules import Rule
 from slatewise.workers.portion import Portion
 from slatewise.workers.runner import Overrides
@@ -30,22 +31,16 @@ NOTICE = struct.Struct("<QQQ")
 
 _ALIGNMENT = 64
 _FIRST_SIZE = 2**20
+_PIECE = 2**18
+"""How many bytes are copied between looks at the clock."""
 _NO_RULES = pickle.dumps(())
 
 _Place: TypeAlias = tuple[tuple[int, ...], str, int]
 """An array's shape, type and offset."""
 Parent: TypeAlias = tuple[int, int, bool] | None
 """The trace id and span id of the step, and whether it is being recorded."""
-
-
-class Request(NamedTuple):
-    """A call as the worker reads it."""
-
-    candidates: Candidates
-    context: Context
-    overrides: Overrides
-    under: str
-    parent: Parent
+Request: TypeAlias = tuple[Candidates, Context, Overrides, str, Parent]
+"""A call as the worker reads it. The text is the path of the overrides in the request."""
 
 
 class Segment:
@@ -57,7 +52,7 @@ class Segment:
         else:
             self.file = tempfile.TemporaryFile()  # noqa: SIM115
         self._map = self._mapped(_FIRST_SIZE)
-        self._end = 0
+        self._end, self._deadline_ns = 0, NO_DEADLINE
         self._rules: tuple[tuple[Rule, ...], bytes] = ((), _NO_RULES)
 
     def write_request(
@@ -69,8 +64,11 @@ class Segment:
         under: str,
         parent: Parent,
     ) -> tuple[int, int]:
-        """Replace what the segment holds. Returns where the header starts and ends."""
-        self._end = 0
+        """Replace what the segment holds. Returns where the header starts and ends.
+
+        Raises `TimeoutError` if the deadline passes while a large request is being copied.
+        """
+        self._end, self._deadline_ns = 0, context.deadline_ns
         if context.rules is not self._rules[0]:
             self._rules = (context.rules, pickle.dumps(context.rules))
         return self.write_header(
@@ -104,7 +102,8 @@ class Segment:
         return self._put_array(items.scores), places
 
     def _put_array(self, array: NDArray[Any]) -> _Place:
-        return array.shape, array.dtype.str, self._put(np.ascontiguousarray(array), array.nbytes)
+        data = np.ascontiguousarray(array)
+        return array.shape, _code(array.dtype), self._put(data, data.nbytes)
 
     def _put(self, data: Any, size: int) -> int:
         start = self._end + -self._end % _ALIGNMENT
@@ -112,7 +111,14 @@ class Segment:
         if end > len(self._map):
             self._map.close()
             self._map = self._mapped(2 * end)
-        self._map[start:end] = data
+        if size <= _PIECE:
+            self._map[start:end] = data
+            return start
+        flat = np.frombuffer(data, np.uint8)
+        for at in range(0, size, _PIECE):
+            if monotonic_ns() >= self._deadline_ns:
+                raise TimeoutError
+            self._map[start + at : min(start + at + _PIECE, end)] = flat[at : at + _PIECE]
         return start
 
     def _mapped(self, size: int) -> mmap.mmap:
@@ -129,7 +135,12 @@ def read_request(data: bytes, header: int) -> Request:
     context = Context(
         k, deadline_ns, seed, _rules(rules), shown, history, user_id, vector, features
     )
-    return Request(candidates, context, *rest)
+    return candidates, context, *rest
+
+
+@lru_cache(maxsize=1024)
+def _code(dtype: np.dtype[Any]) -> str:
+    return dtype.str
 
 
 def _array(data: bytes, place: _Place) -> NDArray[Any]:

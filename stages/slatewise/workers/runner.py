@@ -151,7 +151,8 @@ def answer_of(value: Slate | Scores, drew: bool) -> Answer:
     """The answer that carries a checked value."""
     if isinstance(value, Scores):
         return Answer("ok", value, "", drew)
-    return Answer("partial" if value.partial else "ok", value, printable(value.note), drew)
+    note = value.note and printable(value.note)
+    return Answer("partial" if value.partial else "ok", value, note, drew)
 
 
 def printable(text: str) -> str:

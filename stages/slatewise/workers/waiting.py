@@ -81,19 +81,24 @@ class Watch:
     def __init__(self, descriptor: int, read: Callable[[], bool], then: Callable[[], None]) -> None:
         self._descriptor = descriptor
         self._read = read
-        self._then = then
+        self._then: Callable[[], None] | None = then
         self._alarm: _Alarm | None = None
 
-    async def wait(self, deadline_ns: int) -> None:
-        """Return when the message is whole, or at the deadline after one last look for it."""
-        if _thread.blocking:
-            try:
-                self._block(deadline_ns)
-            finally:
-                self._then()
-            return
-        self._alarm = alarm = _Alarm(deadline_ns)
+    async def wait(self, deadline_ns: int, awake_ns: int) -> None:
+        """Return when the message is whole, or at the deadline after one last look for it.
+
+        Until `awake_ns` the thread looks without sleeping.
+        """
         try:
+            poll = select.poll()
+            poll.register(self._descriptor, select.POLLIN)
+            while monotonic_ns() < awake_ns:
+                if poll.poll(0) and self._read():
+                    return
+            if _thread.blocking:
+                self._block(poll, deadline_ns)
+                return
+            self._alarm = alarm = _Alarm(deadline_ns)
             alarm.loop.add_reader(self._descriptor, self._look)
             await alarm.rung
             self._look()
@@ -114,11 +119,11 @@ class Watch:
             self._alarm = None
             alarm.loop.remove_reader(self._descriptor)
             alarm.ring()
-            self._then()
+        if then := self._then:
+            self._then = None
+            then()
 
-    def _block(self, deadline_ns: int) -> None:
-        poll = select.poll()
-        poll.register(self._descriptor, select.POLLIN)
+    def _block(self, poll: select.poll, deadline_ns: int) -> None:
         while True:
             left = max(deadline_ns - monotonic_ns(), 0)
             if (poll.poll(min(left // NS_PER_MS, _LONGEST_MS)) and self._read()) or not left:

@@ -253,6 +253,11 @@ class Future(Reverse):
     contract = 2
 
 
+class Awaiting(Reverse):
+    async def rerank(self, candidates, context):
+        return []
+
+
 class Unbudgeted(slatewise.Reranker):
     def rerank(self, candidates, context):
         return []

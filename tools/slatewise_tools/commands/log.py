@@ -23,6 +23,7 @@ SELECT pipeline, count(DISTINCT slate_id) AS slates, count(DISTINCT user_id) AS 
 FROM impressions GROUP BY pipeline ORDER BY pipeline
 """
 _DIFFERENCES_SHOWN = 5
+_ROWS_SHOWN = 1_000
 
 
 @command.command()
@@ -53,7 +54,7 @@ def query(
         if (result := db.sql(sql)) is None:
             raise InputError("that statement has no result; give a SELECT")
         if out is None:
-            result.show()
+            result.show(max_rows=_ROWS_SHOWN)
         else:
             result.write_parquet(str(out))
 

@@ -77,12 +77,8 @@ class Policy:
             step = reranking.steps.pop()  # so that `run` stops at the slate which it would meet
             self._explorer = step, Explore(Explore.Config.model_validate(step.settings.params))
         self.explores = self._explorer is not None
-        self.ordering = (
-            self.scorer,
-            reranking.boosts,
-            reranking.rules,
-            steps[: len(reranking.steps)],
-        )
+        before = steps[:-1] if self.explores else steps
+        self.ordering = self.scorer, reranking.boosts, reranking.rules, before
         """What decides the slate before exploration."""
 
     def candidates(self, sample: Sample, logged: Policy) -> Candidates:

@@ -50,17 +50,17 @@ def read_entities(
             "position not in (select max(position) from kept group by key)",
         )
         keys = keys_from(table.finish("key"))
-        matrix = table.vectors(keys) if VECTOR in table.positions else None
-        if vectors:
-            if matrix is not None:
-                raise InputError(f"it has vectors, and so has {vectors}; --skip the column")
-            matrix = checked_vectors(table.aligned(_load_npy(vectors)), keys)
         others = [name for name in table.positions if name not in (*layout.ids, VECTOR)]
         if len(others) > limits.ATTRIBUTES:
             raise InputError(f"{len(others)} attributes are over the limit of {limits.ATTRIBUTES}")
-        return Entities(
-            keys, matrix, {name: table.attribute(name) for name in others}, table.report
-        )
+        attributes = {name: table.attribute(name) for name in others}
+        rows = table.release()
+        matrix = table.vectors(keys, rows) if VECTOR in table.positions else None
+        if vectors:
+            if matrix is not None:
+                raise InputError(f"it has vectors, and so has {vectors}; --skip the column")
+            matrix = checked_vectors(table.aligned(_load_npy(vectors), rows), keys)
+        return Entities(keys, matrix, attributes, table.report)
 
 
 def read_interactions(
@@ -173,11 +173,18 @@ class _Table:
             return cells.labels(name != TITLE, piped)
         return {"number": cells.numbers, "date": cells.dates, "boolean": cells.booleans}[kind]()
 
-    def vectors(self, keys: Keys) -> Vectors | None:
-        """The vectors of the kept rows, or None if no row has one."""
+    def release(self) -> Rows:
+        """Free the cells, to make room for vectors. Returns the positions of the kept rows."""
+        rows = self._rows()
+        self.db.execute("drop table kept")
+        pa.default_memory_pool().release_unused()
+        return rows
+
+    def vectors(self, keys: Keys, kept: Rows) -> Vectors | None:
+        """The vectors of the `kept` rows, or None if no row has one."""
         at, matrix, start = self.positions[VECTOR], None, 0
         row_of = np.full(self._read, -1)
-        row_of[self._rows()] = np.arange(len(keys))
+        row_of[kept] = np.arange(len(keys))
         query = f"select {vector_sql(f'c{at}', self._types[at].endswith(']'))} from file"
         for batch in self.db.sql(query).to_arrow_reader(_BATCH):
             rows, start = row_of[start : start + len(batch)], start + len(batch)
@@ -196,7 +203,7 @@ class _Table:
             matrix[rows] = numbers.reshape(len(rows), -1)
         return None if matrix is None else checked_vectors(matrix, keys)
 
-    def aligned(self, matrix: Vectors) -> Vectors:
+    def aligned(self, matrix: Vectors, kept: Rows) -> Vectors:
         """Of a matrix with a row for each filled row of the file, the rows that were kept."""
         if len(matrix) != len(self._filled) or any("columns" in why for why in self.report.dropped):
             problems = "".join(f"\n{line}" for line in self.report.lines()[2:])
@@ -204,7 +211,7 @@ class _Table:
                 f"its {len(self._filled):,} rows cannot be paired with {len(matrix):,} vectors"
                 + problems
             )
-        kept = self._filled.searchsorted(self._rows())
+        kept = self._filled.searchsorted(kept)
         return matrix if len(kept) == len(matrix) else matrix[kept]
 
     def _rows(self) -> Rows:
@@ -224,7 +231,12 @@ def _opened(
     path: Path, layout: names.Layout, reading: Reading, columns: Sequence[str] | None
 ) -> Iterator[_Table]:
     with TemporaryDirectory() as scratch:
-        settings = {"temp_directory": scratch, "autoinstall_known_extensions": False}
+        settings = {
+            "temp_directory": scratch,
+            "autoinstall_known_extensions": False,
+            "enable_external_file_cache": False,  # it would hold a whole Parquet file in memory
+            "allocator_bulk_deallocation_flush_threshold": "8MB",
+        }
         try:
             with duckdb.connect(config=settings) as db:  # type: ignore[arg-type]
                 db.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")

@@ -1,5 +1,6 @@
 """Describes every installed plugin. A broken one costs only its own entry."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -62,3 +63,4 @@ def _parameter(name: str, field: FieldInfo, tunable: bool) -> str:
 
 if __name__ == "__main__":
     print(_MARK + _described(Entry._make(sys.argv[1:])) + _MARK, flush=True)
+    os._exit(0)  # without waiting for any thread that the import started
