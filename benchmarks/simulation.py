@@ -78,7 +78,9 @@ def exploration(shop: Path, size: int) -> None:
     """Retrieval is of popular items, so only exploration ever shows the new ones."""
     designs = {
         "none": [],
-        **{name: [step("explore", strategy=name)] for name in ("uniform", "softmax", "uncertainty")},
+        **{
+            name: [step("explore", strategy=name)] for name in ("uniform", "softmax", "uncertainty")
+        },
         "uniform, pool 10": [step("explore") | {"pool": 10}],
         "uncertainty, pool 10": [step("explore", strategy="uncertainty") | {"pool": 10}],
     }
@@ -86,7 +88,9 @@ def exploration(shop: Path, size: int) -> None:
     added = catalog.gather("added", np.arange(len(catalog)))
     new = np.flatnonzero(added >= np.quantile(added, 0.99) - 7 * 86_400)
     fifth, plain = len(new) // 5, None
-    rows = [["", "share", "clicks a slate", "new shown", "impressions", "to the best", "best found"]]
+    rows = [
+        ["", "share", "clicks a slate", "new shown", "impressions", "to the best", "best found"]
+    ]
     for name, steps in designs.items():
         route = pipeline(step("dpp", diversity=0.3), *steps)
         route["retrieve"] = {"candidates": 200, "sources": {"popular": 1}, "budget_ms": 2_000}
@@ -94,9 +98,13 @@ def exploration(shop: Path, size: int) -> None:
         run = simulate(settings, out, users=size or 4_000, behaviour=Behaviour(quality=1), sample=0)
         with connect(Settings.load(run.config).state) as db:
             [(share,)] = db.sql("SELECT avg(explored::INT) FROM impressions").fetchall()
-            ids, *columns = db.sql(
-                "SELECT item_id, count(*), count_if(clicked)::INT FROM impressions GROUP BY ALL"
-            ).fetchnumpy().values()
+            ids, *columns = (
+                db.sql(
+                    "SELECT item_id, count(*), count_if(clicked)::INT FROM impressions GROUP BY ALL"
+                )
+                .fetchnumpy()
+                .values()
+            )
         at = catalog.rows(keys_of(ids))
         shown, clicks = (np.bincount(at, column, len(catalog))[new] for column in columns)
         best = np.argsort(-run.population.quality[new])[:fifth]

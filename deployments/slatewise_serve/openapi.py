@@ -27,7 +27,8 @@ _PROBES = {"healthz": "A replica is alive.", "readyz": "A replica is warm and ta
 
 def document() -> dict[str, Any]:
     """The description of the HTTP API."""
-    models = [Problem, *(model for takes, gives in _CALLS.values() for model in (*takes, gives))]
+    models: list[Any] = [Problem]
+    models += [model for takes, gives in _CALLS.values() for model in (*takes, gives)]
     _, schemas = models_json_schema([(m, "validation") for m in models], ref_template=_REFERENCE)
     calls = {f"/v1/{name}": {"post": _call(name, *types)} for name, types in _CALLS.items()}
     probes = {

@@ -149,10 +149,10 @@ class Ingress(Metered):
                 _log.warning("a stage has no replica; answers are degraded until it has")
         RerankRequest.of({"candidates": []})
         catalog = self._pipeline.snapshot.catalog
-        query = {"vector": [1.0] * catalog.dimension} if catalog and catalog.dimension else {}
+        vector = [1.0] * catalog.dimension if catalog and catalog.dimension else None
         for name in [*self._pipeline.snapshot.routes] * _WARM_UP_CALLS:
             with contextlib.suppress(RequestError):  # a service with no catalogue only re-ranks
-                await self._pipeline.arecommend(pipeline=name, record=False, **query)
+                await self._pipeline.arecommend(pipeline=name, record=False, vector=vector)
 
 
 async def _counted(answer: Awaitable[dict[str, Any]]) -> dict[str, Any]:

@@ -79,7 +79,8 @@ def graded_spectrum(
     be cut down to a range that float64 resolves.
     """
     residuals = np.einsum("ij,ij->i", units, units)
-    basis, columns, gains = np.empty((0, units.shape[1])), [], []
+    basis, columns = np.empty((0, units.shape[1])), []
+    gains: list[float] = []
     while len(alive := np.flatnonzero(residuals > SPANNED)):
         if monotonic_ns() >= deadline_ns:
             return None

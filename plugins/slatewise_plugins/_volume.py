@@ -77,7 +77,7 @@ def select_by_volume(
 def room_for_shown(space: Space, shifted: bool, k: int) -> int:
     """How many shown items to start from. All those of a long feed would leave no volume."""
     rank = space.vectors.shape[1] + len(space.columns) - 1 + shifted
-    return max(rank - k, (rank + 1) // 2)
+    return int(max(rank - k, (rank + 1) // 2))
 
 
 class _State(NamedTuple):

@@ -77,7 +77,7 @@ class Model(slatewise.Config):
 
 
 class Autoregressive(Selector):
-    """Pick the item likeliest to be clicked after those before it, by a model learnt from the log."""
+    """Pick the item likeliest to be clicked after those before it, by a learned model."""
 
     class Config(slatewise.Config):
         model: slatewise.File

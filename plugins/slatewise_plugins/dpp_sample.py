@@ -143,9 +143,9 @@ def _beyond(units: Floats, shown: Floats) -> Floats:
     """The parts of `units` outside the span of `shown`, which conditions the process on it."""
     _, singular, rows = np.linalg.svd(shown, full_matrices=False)
     basis = rows[singular**2 > SPANNED]
-    units = units - units @ basis.T @ basis
-    units[np.einsum("ij,ij->i", units, units) <= SPANNED] = 0
-    return units
+    rest: Floats = units - units @ basis.T @ basis
+    rest[np.einsum("ij,ij->i", rest, rest) <= SPANNED] = 0
+    return rest
 
 
 def _nothing(_: Selection) -> bool:

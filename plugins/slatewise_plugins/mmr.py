@@ -5,9 +5,12 @@
 The penalty is the similarity to the nearest item already picked or shown, or with
 `penalty="mean"` the mean similarity to them all. It is 0 while there is none.
 
-`penalty="sum"` is max-sum diversification: greedy on (1 − diversity)·Σ wₜ·scoreₜ / Σ wₜ − diversity·
-(the mean similarity of all P pairs), with wₜ = 1 / log₂(t + 1) at position t. So its penalty is the
-sum of similarities times Σ w / (P·wₜ), which spends relevance low in the slate, where it is cheap.
+`penalty="sum"` is max-sum diversification, with wₜ = 1 / log₂(t + 1) at position t: greedy on
+
+    (1 − diversity)·Σ wₜ·scoreₜ / Σ wₜ − diversity·(the mean similarity of all P pairs)
+
+So its penalty is the sum of similarities times Σ w / (P·wₜ), which spends relevance low in the
+slate, where it is cheap.
 
 At most O(n·k·d) time, and O(n + k·(d + k)) memory.
 """

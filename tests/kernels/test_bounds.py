@@ -34,7 +34,9 @@ def ready(name, params):
 def items(n, d):
     rng = np.random.default_rng(0)
     scores, vectors = np.sort(rng.random(n))[::-1], rng.random((n, d), np.float32)
-    made = slatewise.Candidates.of(scores, vectors, attributes={"category": list(map(str, range(n)))})
+    made = slatewise.Candidates.of(
+        scores, vectors, attributes={"category": list(map(str, range(n)))}
+    )
     assert made.vectors.shape == (n, d)  # gathered here, as the stage does before the plugin runs
     return made
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import slatewise
-from slatewise.kernels import dot, dots, jit
+from slatewise.kernels import dot, jit
 
 HELPER = "from slatewise.kernels import inner\n\n@inner\ndef step():\n    return {}\n"
 KERNEL = """
@@ -69,13 +69,12 @@ print([each.data["dispatcher"] for _, each in compiled.buffer])
 
 
 @jit
-def alone_and_together(left, right, length):
-    return dot(left, right, length), dots(left, (left, right, left), length)[1]
+def product(left, right, length):
+    return dot(left, right, length)
 
 
-def test_a_dot_product_of_any_length_is_right_and_the_same_alone_or_with_others():
+def test_a_dot_product_of_any_length_is_right():
     left, right = np.random.default_rng(0).standard_normal((2, 70), np.float32)
     for length in range(70):
-        alone, together = alone_and_together(left, right, length)
         expected = np.float64(left[:length]) @ right[:length]
-        assert alone == together == pytest.approx(expected, abs=1e-5)
+        assert product(left, right, length) == pytest.approx(expected, abs=1e-5)

@@ -164,7 +164,9 @@ def test_calibrated():
 def test_rounding_does_not_build_up_over_a_long_slate(plugin, diversity):
     rng = np.random.default_rng(1)
     scores = rng.random(600)
-    vectors = rng.normal(size=(600, 6)) @ rng.normal(size=(6, 131)) + rng.normal(size=(600, 131)) / 4
+    vectors = (
+        rng.normal(size=(600, 6)) @ rng.normal(size=(6, 131)) + rng.normal(size=(600, 131)) / 4
+    )
     params = {"similarity": "shifted"} | ({"window": None} if plugin == "ssd" else {})
     slate = slatewise.rerank(scores, vectors, 150, plugin, diversity=diversity, **params)
     terms = formulas.minmax(scores), formulas.unit(vectors, "shifted"), diversity

@@ -90,7 +90,9 @@ def test_a_boost_cannot_make_a_score_infinite():
 
 def test_earlier_pages_may_be_ids_vectors_or_candidates():
     def page(shown):
-        return letters(slatewise.rerank(F_SCORES, F_VECTORS, ids="ABCD", shown=shown, diversity=0.9))
+        return letters(
+            slatewise.rerank(F_SCORES, F_VECTORS, ids="ABCD", shown=shown, diversity=0.9)
+        )
 
     assert page(["A"]) == page(slatewise.Candidates.of([1], [[1, 0, 0]], ids=["A"])) == "CDB"
     assert page([[1, 0, 0]]) == "CDAB"

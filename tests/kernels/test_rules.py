@@ -188,7 +188,10 @@ def test_a_filter_is_never_relaxed_even_for_a_pin(test, slate):
 
 
 def test_a_boost_raises_negative_scores_too():
-    fields = {"attributes": {"kind": list("xy")}, "rules": [on_kind("boost", equals="y", factor=1.6)]}
+    fields = {
+        "attributes": {"kind": list("xy")},
+        "rules": [on_kind("boost", equals="y", factor=1.6)],
+    }
     assert letters(slatewise.rerank([3, 2], **fields)) == "BA"
     assert letters(slatewise.rerank([-1, -2], **fields)) == "BA"
 

@@ -30,7 +30,9 @@ def assert_exact(stated, scores, vectors, k, times, **params):
         drawn = slate.indices[:size].tolist()
         if tuple(sorted(drawn)) not in seen:
             rest = [item for item in np.argsort(-scores) if item not in drawn]
-            assert slate.indices.tolist() == sorted(drawn, key=lambda i: -scores[i]) + rest[: k - size]
+            assert (
+                slate.indices.tolist() == sorted(drawn, key=lambda i: -scores[i]) + rest[: k - size]
+            )
             assert slate.slate_propensity == pytest.approx(stated[tuple(sorted(drawn))], rel=1e-4)
         seen[tuple(sorted(drawn))] += 1
     assert_frequent_as_stated({items: seen[items] for items in stated}, stated, times)
@@ -92,7 +94,7 @@ def test_the_probability_of_a_large_draw_is_its_determinant_over_the_sum_of_all(
     scores, vectors = rng.random(n), rng.normal(size=(n, d))
     rows = np.exp(formulas.minmax(scores) / 2)[:, None] * formulas.unit(vectors, "shifted")
     # The coefficients of Π (x + λ) are the sums of the determinants of each size.
-    total = np.poly(-np.linalg.svd(rows, compute_uv=False) ** 2)[k]
+    total = np.poly(-(np.linalg.svd(rows, compute_uv=False) ** 2))[k]
     slate = slatewise.rerank(scores, vectors, k, "dpp_sample", diversity=0.5, seed=0)
     drawn = rows[slate.indices]
     assert slate.slate_propensity * total / np.linalg.det(drawn @ drawn.T) == pytest.approx(1, 1e-4)

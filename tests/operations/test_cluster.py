@@ -174,7 +174,10 @@ def test_replicas_spread_over_the_nodes_and_either_gives_the_slate_of_the_librar
 def test_readiness_waits_for_the_plugins_and_kubernetes_can_probe_without_a_token(deployed):
     assert (deployed.ready_while_warming, deployed.is_ready()) == (False, True)
     cluster = ray_service()["rayClusterConfig"]
-    for node, group in (SERVER, cluster["headGroupSpec"]), (NEIGHBOUR, *cluster["workerGroupSpecs"]):
+    for node, group in (
+        (SERVER, cluster["headGroupSpec"]),
+        (NEIGHBOUR, *cluster["workerGroupSpecs"]),
+    ):
         [container] = group["template"]["spec"]["containers"]
         for probe in (container["livenessProbe"], container["readinessProbe"]):
             url = "http://{node}:{port}{path}".format(node=node, **probe["httpGet"])
@@ -288,7 +291,9 @@ def test_when_a_node_is_lost_every_call_to_the_other_gets_a_full_slate(deployed)
         assert len(ids(answer)) == 10
         served[degraded := answer.json()["degraded"]] += 1
         nodes = [deployed.nodes_of(stage) for stage in ("retrieve", "score", "rerank")]
-        print(round(time.monotonic() - began), round(answer.elapsed.total_seconds()), degraded, nodes)
+        print(
+            round(time.monotonic() - began), round(answer.elapsed.total_seconds()), degraded, nodes
+        )
         return not degraded and nodes == [[SERVER] * 2, [SERVER], [SERVER] * 2]
 
     until(mended)

@@ -94,9 +94,18 @@ def test_the_ray_service_holds_what_serve_config_writes_and_mounts_what_that_nam
 
 
 def test_compose_accepts_its_file_only_with_a_token_and_publishes_on_loopback_alone(tmp_path):
-    command = [program("docker-compose"), "-f", MANIFESTS / "compose.yaml", "config", "--format=json"]
+    command = [
+        program("docker-compose"),
+        "-f",
+        MANIFESTS / "compose.yaml",
+        "config",
+        "--format=json",
+    ]
     given = os.environ | {"CATALOG": str(tmp_path), "OWNER": "1000:1000", "SLATEWISE_TOKEN": ""}
-    assert "set SLATEWISE_TOKEN" in subprocess.run(command, env=given, capture_output=True, text=True).stderr
+    assert (
+        "set SLATEWISE_TOKEN"
+        in subprocess.run(command, env=given, capture_output=True, text=True).stderr
+    )
 
     output = subprocess.check_output(command, env=given | {"SLATEWISE_TOKEN": "secret"})
     services = json.loads(output)["services"].values()

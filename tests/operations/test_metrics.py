@@ -54,7 +54,11 @@ def test_times_and_budgets_fall_into_their_buckets(meter, decision):
     assert below("step_budget_used", "0.2", "0.3", "0.8", "1.0", "1.5") == [0, 1, 2, 2, 3]
     assert below("request_seconds", "0.002", "5.0", "+Inf") == [1, 3, 4]
     assert total(page, "step_seconds_sum") == pytest.approx(0.009)
-    assert [total(page, "steps_total", outcome=o) for o in ("ok", "timeout", "skipped")] == [2, 1, 1]
+    assert [total(page, "steps_total", outcome=o) for o in ("ok", "timeout", "skipped")] == [
+        2,
+        1,
+        1,
+    ]
     assert total(page, "requests_total", call="rerank", degraded="true") == 2
 
 

@@ -75,12 +75,17 @@ def test_the_fallback_runs_when_a_plugin_hangs_and_only_then(pipeline_of):
     assert outcomes(hung) == {"unruly": "timeout", "unruly.fallback": "ok"}
 
 
-def test_exclusions_and_filters_hold_when_the_scorer_the_step_and_its_fallback_all_fail(pipeline_of):
+def test_exclusions_and_filters_hold_when_the_scorer_the_step_and_its_fallback_all_fail(
+    pipeline_of,
+):
     failing = inline("unruly", {"does": "duplicates"}, fallback=inline("unruly", {"does": "raise"}))
     stuck = step("unruly", {"does": "spin", "seconds": 60}, budget_ms=20)
     rules = [{"type": "filter", "attribute": "kind", "equals": "x"}]
     decision = pipeline_of(failing, score=stuck, rules=rules).rerank(
-        candidates=scored(6, 5, 4, 3, 2, 1, kind="xxxyxx"), exclude=["A"], shown=["B"], history=["C"]
+        candidates=scored(6, 5, 4, 3, 2, 1, kind="xxxyxx"),
+        exclude=["A"],
+        shown=["B"],
+        history=["C"],
     )
     assert list(outcomes(decision).values()) == ["timeout", "invalid", "error"]
     assert letters(decision) == "EF"

@@ -41,9 +41,8 @@ def test_the_callers_trace_continues_through_every_deployment(client, jaeger):
 
 def test_a_plugin_that_loops_for_ever_costs_its_own_step_and_shows_in_the_trace(service, jaeger):
     with service.client() as http, service.client("grpc") as grpc:
-        slates, began = [], time.monotonic()
-        for client in (http, grpc) * 10:
-            slates.append(client.recommend(user_id=1, pipeline="stuck"))
+        began = time.monotonic()
+        slates = [client.recommend(user_id=1, pipeline="stuck") for client in (http, grpc) * 10]
         assert time.monotonic() - began < 10
         healthy = http.recommend(user_id=1)
 

@@ -43,6 +43,7 @@ def declare(folder, package, entry_points):
 @contextmanager
 def on_path(folder):
     """Make what is installed in `folder` visible here and in processes started from here."""
+
     # Fixtures of different scopes end in any order, so each takes back only its own entry.
     def entries():
         return filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))

@@ -13,7 +13,17 @@ import pytest
 from slatewise import Candidates, Pipeline
 from slatewise.contract.settings import Settings
 from slatewise.workers.waiting import run_blocking
-from tests.support.hosts import LAST_THREE, NEVER, SIX, alive, call, eventually, hosting, pid_of, within
+from tests.support.hosts import (
+    LAST_THREE,
+    NEVER,
+    SIX,
+    alive,
+    call,
+    eventually,
+    hosting,
+    pid_of,
+    within,
+)
 
 pytestmark = pytest.mark.usefixtures("unruly")
 

@@ -103,6 +103,6 @@ class _Page(Collector):
             return
         below = list(accumulate(self._values.get((*key, bound), 0) for bound in family.bounds))
         for bound, count in zip(family.bounds, below, strict=True):
-            yield "_bucket", {"le": floatToGoString(bound)}, count
+            yield "_bucket", {"le": floatToGoString(bound)}, count  # type: ignore[no-untyped-call]
         yield "_count", {}, below[-1]
         yield "_sum", {}, self._values[*key, SUM]

@@ -54,7 +54,7 @@ class Rpc:
             return pb.Receipt()
 
     def _feedback(self, body: bytes, caller: Caller) -> Awaitable[dict[str, Any]]:
-        fields = {"events": []} | _decoded(pb.FeedbackRequest, body)
+        fields: dict[str, Any] = {"events": []} | _decoded(pb.FeedbackRequest, body)
         return self._service.feedback(lambda: FeedbackBatch.of(fields), caller)
 
     def _rank(

@@ -106,9 +106,10 @@ def expire(db: duckdb.DuckDBPyConnection, folder: Folder, settings: LogSettings)
     cutoff = time.time() - (settings.keep_days or math.inf) * _SECONDS_A_DAY
     room = (settings.max_gb or math.inf) * 1e9
     spans = [
-        (*db.sql(f"{_SPAN} FROM ({archive_rows(kind, [path])})").fetchall()[0], kind, path)
+        (end, start, kind, path)
         for kind in COLUMNS
         for path in folder.archives(kind)
+        for end, start in db.sql(f"{_SPAN} FROM ({archive_rows(kind, [path])})").fetchall()
     ]
     oldest_kept = math.inf
     for end, start, kind, path in sorted(spans, reverse=True):

@@ -60,7 +60,7 @@ def candidates_of(
     columns = {ID: None if ids is None else _keys(ids, n), **read}
     for name, column in attributes.items() if attributes is not None else ():
         columns[name] = _column(name, column, n)
-    source = _Numbered(columns) if ids is None else Table(columns)  # type: ignore[arg-type]
+    source = _Numbered(columns) if ids is None else Table(columns)
     candidates = Candidates(values, ((source, np.arange(n)),), read)
     if (bad := _first_not_finite(values, read.get(VECTOR, _NO_VECTORS))) >= 0:
         item = bad if ids is None else repr(candidates.ids[bad])
@@ -158,10 +158,10 @@ def _positions(ids: Any, candidates: Candidates) -> Rows:
 @inner
 def _is_finite(vectors: Vectors) -> bool:
     # No early exit, so that the loop vectorises.
-    values, finite = vectors.flat, True
+    values, finite = vectors.flat, np.bool_(True)
     for place in range(vectors.size):
         finite &= abs(values[place]) < np.float32(np.inf)
-    return finite
+    return bool(finite)
 
 
 @jit

@@ -123,7 +123,7 @@ def _narrowed(
     shown: Items | None,
     has_ids: bool,
 ) -> tuple[Candidates, Rows | None]:
-    """Boost, and drop what is filtered out or shown. Also returns the positions kept, if not all."""
+    """Boost, and drop what is filtered out or shown. Also gives the positions kept, if not all."""
     for place, rule in enumerate(rules):
         if (name := getattr(rule, "attribute", None)) and name not in candidates:
             raise InputError(f"rules[{place}]: {unknown('attribute', name, candidates.names)}")

@@ -114,7 +114,7 @@ class Segment:
         if size <= _PIECE:
             self._map[start:end] = data
             return start
-        flat = np.frombuffer(data, np.uint8)
+        flat = np.frombuffer(data, np.uint8).data
         for at in range(0, size, _PIECE):
             if monotonic_ns() >= self._deadline_ns:
                 raise TimeoutError
@@ -135,7 +135,8 @@ def read_request(data: bytes, header: int) -> Request:
     context = Context(
         k, deadline_ns, seed, _rules(rules), shown, history, user_id, vector, features
     )
-    return candidates, context, *rest
+    overrides, under, parent = rest
+    return candidates, context, overrides, under, parent
 
 
 @lru_cache(maxsize=1024)

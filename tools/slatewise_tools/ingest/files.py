@@ -94,6 +94,7 @@ class File:
                 from (select json_keys(json) as keys from objects)
             ) group by key order by min(place), key limit {_MOST_KEYS}""",
         )
+        assert keys is not None
         names = [key for (key,) in keys.fetchall()]
         if not names:
             raise InputError("expected one JSON object on each line")

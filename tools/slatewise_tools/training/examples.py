@@ -51,7 +51,7 @@ def gather(
         clicks = set(
             db.sql("SELECT slate_id, item_id FROM impressions WHERE sampled AND clicked").fetchall()
         )
-    slates = []
+    slates: list[Examples] = []
     for sample in samples(state, newest=newest):
         if sample.items and not (sample.decision["set_seed"] or sample.decision["set_params"]):
             if not slates:
