@@ -36,7 +36,7 @@ class TradeOff(slatewise.Config):
 class Comparing(TradeOff):
     """The parameters of a selector that compares items."""
 
-    attributes: tuple[str, ...] = ()
+    compare: tuple[str, ...] = ()
     """Compare items by the values that they share of these attributes, not by their vectors."""
 
 
@@ -51,7 +51,7 @@ class Selector(slatewise.Reranker):
         warm_up(self)
 
     def needs(self) -> slatewise.Needs:
-        named = getattr(self.config, "attributes", ())
+        named = getattr(self.config, "compare", ())
         return slatewise.Needs(columns=named or None, vectors=not named, history=False)
 
 

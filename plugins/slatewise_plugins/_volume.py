@@ -62,7 +62,7 @@ def select_by_volume(
     candidates: slatewise.Candidates, context: slatewise.Context, config: Volume, *, dpp: bool
 ) -> slatewise.Slate:
     """Select by log r² under a window of items if `dpp`, else by r under one of directions."""
-    space = space_of(candidates, context.shown, config.attributes)
+    space = space_of(candidates, context.shown, config.compare)
     shifted = config.similarity == "shifted"
     seeds = len(context.shown.scores)
     if seeds:

@@ -59,8 +59,8 @@ class Coverage(Selector):
         diversity: Diversity = 1.0
         """From 0, which is score order, to 1, which is the utility alone."""
         utility: Literal["clicks", "topics"] = "clicks"
-        """`clicks` reads scores as probabilities, unscaled. `topics` covers the values of
-        `attributes`, or of `category`."""
+        """`clicks` reads scores as probabilities, unscaled. `topics` covers the values of the
+        attributes in `compare`, or of `category`."""
 
     config: Config
 
@@ -86,7 +86,7 @@ class Coverage(Selector):
                 f" {scores[first]}; give scores from 0 to 1, or use utility='topics'"
             )
         hazards = -np.log1p(-np.minimum(scores, _ALMOST_CERTAIN))
-        space = space_of(candidates, context.shown, config.attributes)
+        space = space_of(candidates, context.shown, config.compare)
         slate = select(_clicks, candidates, context, space, hazards, config.diversity)
         if slate.gains is not None:
             # From hazards to what each item adds to the chance of a click.
@@ -94,7 +94,7 @@ class Coverage(Selector):
         return slate
 
     def _topics(self) -> tuple[str, ...]:
-        return self.config.attributes or ("category",)
+        return self.config.compare or ("category",)
 
 
 class _Topics(NamedTuple):

@@ -87,7 +87,7 @@ class DppSample(Selector):
     ) -> tuple[Rows, float] | None:
         """The items drawn and the logarithm of their probability, or None if time is short."""
         config, n = self.config, len(candidates)
-        space = space_of(candidates, context.shown, config.attributes)
+        space = space_of(candidates, context.shown, config.compare)
         shifted = config.similarity == "shifted"
         width = space.vectors.shape[1] + len(space.columns) - 1 + shifted
         seeds = min(len(context.shown), room_for_shown(space, shifted, k))

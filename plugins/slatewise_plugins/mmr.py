@@ -42,6 +42,7 @@ from slatewise.kernels import (
 from slatewise_plugins._selector import (
     STRIDE,
     Comparing,
+    Diversity,
     Floats,
     Rows,
     Selector,
@@ -55,6 +56,8 @@ class Mmr(Selector):
     """Trade each item's score against its similarity to the items before it."""
 
     class Config(Comparing):
+        diversity: Diversity = 0.5
+        """From 0, which is score order, to 1."""
         similarity: Similarity = "cosine"
         """The signed cosine, or `shifted`: (1 + cosine) / 2."""
         penalty: slatewise.Tunable[Literal["max", "mean", "sum"]] = "max"
@@ -70,7 +73,7 @@ class Mmr(Selector):
             _mmr,
             candidates,
             context,
-            space_of(candidates, context.shown, config.attributes),
+            space_of(candidates, context.shown, config.compare),
             config.diversity,
             config.score_scaling == "minmax",
             config.similarity == "shifted",

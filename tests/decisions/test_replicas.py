@@ -9,7 +9,7 @@ from slatewise.decisions.files import Folder
 from slatewise_serve.client import Feedback
 from tests.support.hosts import eventually
 from tests.support.ledgers import counts, rows
-from tests.support.pipelines import FOUR, rewrite, route
+from tests.support.pipelines import rewrite, route
 from tests.support.service import served
 
 
@@ -27,7 +27,7 @@ def test_feedback_at_any_replica_survives_sigkill_and_a_clean_stop_loses_nothing
 
     def slate_id():
         with suppress(UnavailableError, httpx.TransportError), service.client() as client:
-            return client.rerank(FOUR).slate_id
+            return client.rerank(list("ABC"), [3, 2, 1]).slate_id
 
     with served(config) as service:
         first = slate_id()

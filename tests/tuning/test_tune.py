@@ -107,7 +107,7 @@ def test_a_knee_that_is_served_already_is_set_against_score_order(shop, tmp_path
 
 def test_exploration_is_not_measured_but_stays_in_the_experiment(shop, tmp_path):
     config = over(shop, tmp_path, step("explore", {"share": 0.5}))
-    by_category = ["{plugin: dpp, params: {attributes: [category]}}"]
+    by_category = ["{plugin: dpp, params: {compare: [category]}}"]
     results = tune(
         config, tmp_path / "out", plugins=by_category, axis="category_entropy", requests=20
     )

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.support.pipelines import outcomes, scored
+from tests.support.pipelines import outcomes
 
 SHOPS_TODAY = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
 WEEK = 7 * 86_400
@@ -12,9 +12,10 @@ WEEK = 7 * 86_400
 
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
 def test_a_new_item_overtakes_and_the_plugins_span_reaches_jaeger(shop_service, jaeger, protocol):
-    candidates = scored(1.0, 0.9, 0.8, 0.0, added=[None, 8 * WEEK, 10 * WEEK, 10 * WEEK])
+    fields = {"pipeline": "fresh", "context": {"now": 10 * WEEK}}
+    added = {"added": [None, 8 * WEEK, 10 * WEEK, 10 * WEEK]}
     with shop_service.client(protocol) as client:
-        slate = client.rerank(candidates=candidates, pipeline="fresh", context={"now": 10 * WEEK})
+        slate = client.rerank(list("ABCD"), [1.0, 0.9, 0.8, 0.0], attributes=added, **fields)
     # 0.8 + 0.3 > 1.0 > 0.9 + 0.3 / 4 > 0.0 + 0.3
     assert ("".join(slate.ids), outcomes(slate)) == ("CABD", {"freshness": "ok"})
 

@@ -132,7 +132,9 @@ def boosted(boosts: Iterable[Boost], candidates: Candidates) -> Floats:
     """The candidates' scores after each of `boosts` in turn."""
     scores = candidates.scores
     for rule in boosts:
-        scores = scores + rule.matches(candidates) * ((rule.factor - 1) * abs(scores) + rule.add)
+        with np.errstate(over="ignore"):
+            raised = np.nan_to_num(scores + ((rule.factor - 1) * abs(scores) + rule.add))
+        scores = np.where(rule.matches(candidates), raised, scores)
     return scores
 
 

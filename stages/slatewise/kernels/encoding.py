@@ -17,7 +17,7 @@ from slatewise.kernels.rules import NEVER, SHARE_BITS, Rules, advance
 
 _NO_ROWS = np.empty((0, 6), np.int64)
 _NO_CODES = np.empty((0, 0), np.int32)
-_NO_RULES = (np.empty(0, np.bool_), _NO_ROWS, _NO_ROWS, _NO_CODES, _NO_CODES, np.empty(0, np.int64))
+_NO_MASK, _NO_COUNTS = np.empty(0, np.bool_), np.empty(0, np.int64)
 _KINDS = {Cap: kinds.CAP, Spacing: kinds.SPACING, MinShare: kinds.SHARE}
 _AHEAD = {kinds.CAP: kinds.CAP_AHEAD, kinds.SPACING: kinds.SPACING_AHEAD}
 
@@ -30,7 +30,7 @@ def compile_rules(candidates: Candidates, context: Context) -> Rules:
     free.fill(True)
     slate = (free, np.empty(size, np.int64), np.array((0, size), np.int64))
     if not (context.rules and size):
-        return Rules(free, *slate, *_NO_RULES)
+        return Rules(free, *slate, _NO_MASK, _NO_ROWS, _NO_ROWS, _NO_CODES, _NO_CODES, _NO_COUNTS)
 
     pins = _pins(candidates, context)
     table, codes = _table(candidates, context.rules, len(pins) > 0)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from slatewise import kernels
-from slatewise.contract.candidates import Candidates
+from slatewise.contract.candidates import NO_ITEMS, Candidates
 from slatewise.contract.columns import Floats, Rows
 from slatewise.contract.context import Context
 from slatewise.contract.decision import StepReport
@@ -19,6 +19,7 @@ from slatewise.contract.errors import RequestError, unknown
 from slatewise.contract.rules import Boost, Rule, boosted
 from slatewise.contract.settings.pipeline import PipelineSettings
 from slatewise.reranking.draft import Draft
+from slatewise.reranking.nearest import nearest
 from slatewise.reranking.step import Step
 
 Params = Mapping[str, Mapping[str, Any]]
@@ -57,6 +58,7 @@ class Reranking:
             each.name: each.budget_ms for step in self.serving for each in step.with_fallback()
         }
         kernels.warm_up()
+        nearest(NO_ITEMS, NO_ITEMS)  # so that the first explanation compiles nothing
 
     async def run(
         self, candidates: Candidates, context: Context, overrides: Params | None = None

@@ -11,6 +11,7 @@ from slatewise.contract.columns import Rows
 from slatewise.contract.decision import Explanation
 from slatewise.contract.rules import Boost, Rule, boosted, name_of
 from slatewise.reranking.draft import Draft
+from slatewise.reranking.nearest import nearest
 from slatewise.reranking.orders import by_score, in_order, leading
 
 
@@ -33,7 +34,7 @@ def explain(given: Candidates, boosts: Sequence[Boost], draft: Draft) -> list[Ex
             if made.gains is not None:
                 gains |= zip(made.indices.tolist(), made.gains.tolist(), strict=True)
 
-    neighbours = _nearest(draft.context.shown, given.take(slate))
+    neighbours = nearest(draft.context.shown, given.take(slate))
     return [
         Explanation(
             int(before[place]) + 1,
@@ -90,19 +91,3 @@ class _Trail:
 
     def _id(self, place: int) -> str:
         return self._draft.candidates.take(self._slate[place : place + 1]).ids[0]
-
-
-def _nearest(shown: Candidates, served: Candidates) -> list[tuple[str | None, float | None]]:
-    """For each served item, the earlier one with the highest cosine, and that cosine."""
-    if shown.vectors.shape[1] != served.vectors.shape[1]:
-        shown = served.take(np.empty(0, np.int64))
-    ids = shown.ids + served.ids
-    vectors = np.concatenate((shown.vectors, served.vectors), dtype=np.float64)
-    norms = np.linalg.norm(vectors, axis=1)
-    vectors /= np.where(norms > 0, norms, 1)[:, None]
-    neighbours: list[tuple[str | None, float | None]] = []
-    for place, cosines in enumerate(vectors[len(shown) :] @ vectors.T, start=len(shown)):
-        known = np.flatnonzero(norms[:place] * norms[place])
-        best = known[cosines[known].argmax()] if len(known) else None
-        neighbours.append((None, None) if best is None else (ids[best], float(cosines[best])))
-    return neighbours

@@ -64,6 +64,8 @@ def rerank(
     """
     reranker = _plugin(plugin, params)
     candidates = candidates_of(scores, vectors, ids, attributes)
+    for name in params.get("compare", ()):
+        _require(name, candidates, "compare")
     if seed is None:
         seed = secrets.randbits(63) if reranker.random else 0
     context = Context(_whole("k", k), NO_DEADLINE, _whole("seed", seed))
@@ -87,6 +89,11 @@ def _whole(name: str, value: Any) -> int:
     if not (type(value) is int or isinstance(value, np.integer)) or not 0 <= value < 2**63:
         raise InputError(f"{name} must be a whole number from 0 to 2**63 - 1, not {value!r}")
     return int(value)
+
+
+def _require(attribute: str, candidates: Candidates, where: str) -> None:
+    if attribute not in candidates:
+        raise InputError(f"{where}: {unknown('attribute', attribute, candidates.names)}")
 
 
 def _plugin(name: str, params: dict[str, Any]) -> Reranker:
@@ -125,8 +132,8 @@ def _narrowed(
 ) -> tuple[Candidates, Rows | None]:
     """Boost, and drop what is filtered out or shown. Also gives the positions kept, if not all."""
     for place, rule in enumerate(rules):
-        if (name := getattr(rule, "attribute", None)) and name not in candidates:
-            raise InputError(f"rules[{place}]: {unknown('attribute', name, candidates.names)}")
+        if name := getattr(rule, "attribute", None):
+            _require(name, candidates, f"rules[{place}]")
     context.rules = tuple(rule for rule in rules if isinstance(rule, Rule))
     kept = passing([rule for rule in rules if isinstance(rule, Filter)], candidates)
     if shown is not None:

@@ -58,7 +58,7 @@ def _usual(route: Route, category: str | None) -> list[StepSettings]:
     if category:
         named = {} if category == "category" else {"attribute": category}
         usual.append(StepSettings(plugin="calibrated", params=named))
-        topics = {"utility": "topics"} | ({"attributes": [category]} if named else {})
+        topics = {"utility": "topics"} | ({"compare": [category]} if named else {})
         usual.append(StepSettings(plugin="coverage", params=topics))
     return usual
 
