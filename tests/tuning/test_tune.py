@@ -107,13 +107,13 @@ def test_a_knee_that_is_served_already_is_set_against_score_order(shop, tmp_path
 
 def test_exploration_is_not_measured_but_stays_in_the_experiment(shop, tmp_path):
     config = over(shop, tmp_path, step("explore", {"share": 0.5}))
-    by_category = ["{plugin: dpp, params: {compare: [category]}}"]
+    by_category = ["{plugin: mmr, params: {compare: [category], penalty: sum}}"]
     results = tune(
         config, tmp_path / "out", plugins=by_category, axis="category_entropy", requests=20
     )
     assert results.current.means["relevance_lost"].mean == 0
     proposed = Settings.load(tmp_path / "out" / "experiment.yaml").pipelines["knee"]
-    assert [each.plugin for each in proposed.rerank] == ["dpp", "explore"]
+    assert [each.plugin for each in proposed.rerank] == ["mmr", "explore"]
 
 
 def test_logged_requests_are_swept_without_a_catalogue(tmp_path):
