@@ -20,9 +20,6 @@ Diversity: TypeAlias = slatewise.Tunable[Annotated[float, Field(ge=0, le=1)]]
 Similarity: TypeAlias = slatewise.Tunable[Literal["cosine", "shifted"]]
 Window: TypeAlias = slatewise.Tunable[Annotated[int | None, Field(ge=1, le=1_000_000)]]
 
-STRIDE = 8
-"""How many picks a candidate catches up on before the driver sees if it is still in the race."""
-
 
 class TradeOff(slatewise.Config):
     """The parameters of every selector."""

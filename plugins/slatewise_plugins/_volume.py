@@ -17,8 +17,9 @@ import slatewise
 from slatewise.kernels import (
     Selection,
     Space,
-    along,
+    along_four,
     dot,
+    dots,
     drive,
     embed,
     expired,
@@ -29,10 +30,10 @@ from slatewise.kernels import (
     scale,
     select,
     space_of,
+    summing,
     used_width,
 )
 from slatewise_plugins._selector import (
-    STRIDE,
     Comparing,
     Floats,
     Rows,
@@ -105,18 +106,44 @@ def _gain(state: _State, item: int) -> tuple[float, bool]:
     if rows == 0 or state.diversity == 0:
         return state.relevance[item] + (0.0 if state.dpp else state.diversity), True
     d, factor = space.vectors.shape[1], scale(space, item)
-    residual, stop = state.residuals[item] if done else 1.0, min(done + STRIDE, rows)
-    if d and factor and state.counts[_RANK] == used_width(space) - (not state.shifted):
+    residual, stop = state.residuals[item], min(done + 4, rows)
+    if d and state.counts[_RANK] == used_width(space) - (not state.shifted) and factor:
         residual, done, stop = 0.0, rows, rows
-    for row in range(done, stop):
-        # Shifted, an item is (x, 1) / √2.
-        part = along(space, item, factor, state.basis[row]) + state.basis[row, d]
-        residual -= part * part * (0.5 if state.shifted else 1.0)
+    if done < rows:
+        parts = along_four(space, item, factor, state.basis, done, rows - 1)
+        for ahead in range(4):
+            # Shifted, an item is (x, 1) / √2.
+            part = parts[ahead] + state.basis[np.uint64(min(done + ahead, rows - 1)), np.uint64(d)]
+            residual -= part * part * (0.5 if state.shifted else 1.0) * (done + ahead < rows)
     state.residuals[item], state.compared[item] = residual, stop
     if residual < SPANNED:
         return -np.inf if state.dpp else state.relevance[item], True
+    if state.dpp and done < rows:
+        return state.relevance[item] + state.diversity * _above_log(residual), False
     novelty = math.log(residual) if state.dpp else math.sqrt(residual)
     return state.relevance[item] + state.diversity * novelty, stop == rows
+
+
+@inner
+def _above_log(value: float) -> float:
+    """A little more than the logarithm of a value up to 1, by a series: most need no more."""
+    z = (value - 1) / (value + 1)
+    return z * (2 + z * z * (2 / 3 + z * z * (2 / 5))) + 1e-12
+
+
+@summing
+def _project_out(new: Vectors, basis: Vectors, count: int, width: int) -> None:
+    """Take from `new` its parts along the first `count` rows, four at a time where it can."""
+    for row in range(0, count - 3, 4):
+        one, two, three, four = basis[row], basis[row + 1], basis[row + 2], basis[row + 3]
+        a, b, c, d = dots(new, (one, two, three, four), width)
+        for axis in range(width):
+            new[axis] -= a * one[axis] + b * two[axis] + c * three[axis] + d * four[axis]
+    for row in range(count - count % 4, count):
+        old = basis[row]
+        part = np.float32(dot(new, old, width))
+        for axis in range(width):
+            new[axis] -= part * old[axis]
 
 
 @inner
@@ -125,15 +152,11 @@ def _extend(state: _State, item: int, slot: int) -> None:
     space, new = state.space, state.basis[-1]
     embed(space, item, new)
     new[space.vectors.shape[1]] = state.shifted
-    width = used_width(space)
+    width = -(-used_width(space) // 16) * 16  # whole vector registers; the rest is zero
     whole = square = 2.0 if state.shifted else 1.0
     # When much cancels, a second pass restores what rounding took of the right angles.
     for _ in range(2):
-        for row in range(state.counts[_ROWS]):
-            old = state.basis[row]
-            part = np.float32(dot(new, old, width))
-            for axis in range(width):
-                new[axis] -= part * old[axis]
+        _project_out(new, state.basis, state.counts[_ROWS], width)
         before, square = square, dot(new, new, width)
         if square > before / 4:
             break
@@ -172,9 +195,9 @@ def _remember(state: _State, item: int) -> bool:
 @inner
 def _reset(state: _State) -> None:
     bounds, relevance, compared = state.bounds, state.relevance, state.compared
-    most = 0.0 if state.dpp else state.diversity
+    most, residuals = 0.0 if state.dpp else state.diversity, state.residuals
     for item in range(len(bounds)):
-        bounds[item], compared[item] = relevance[item] + most, 0
+        bounds[item], residuals[item], compared[item] = relevance[item] + most, 1.0, 0
 
 
 @inner

@@ -27,6 +27,7 @@ from slatewise.kernels import (
     Selection,
     Space,
     along,
+    along_four,
     dot,
     drive,
     embed,
@@ -40,7 +41,6 @@ from slatewise.kernels import (
     used_width,
 )
 from slatewise_plugins._selector import (
-    STRIDE,
     Comparing,
     Diversity,
     Floats,
@@ -105,14 +105,15 @@ def _gain(state: _State, item: int) -> tuple[float, bool]:
     if count == 0 or state.slope == 0:
         return state.relevance[item], True
     factor = scale(state.space, item)
-    start, stop = (0, 1) if state.mean else (done, min(done + STRIDE, count))
-    cosine = state.nearest[item] if start else -np.inf
-    for row in range(start, stop):
-        cosine = max(cosine, along(state.space, item, factor, state.rows[row]))
-    state.nearest[item], state.compared[item] = cosine, stop
-    cosine = min(max(cosine / count if state.mean else cosine, -1.0), 1.0)
+    if state.mean:
+        cosine, stop = along(state.space, item, factor, state.rows[0]) / count, count
+    else:
+        a, b, c, d = along_four(state.space, item, factor, state.rows, done, count - 1)
+        cosine, stop = max(a, b, c, d, state.nearest[item]), min(done + 4, count)
+        state.nearest[item], state.compared[item] = cosine, stop
+    cosine = min(max(cosine, -1.0), 1.0)
     penalty = state.weights[count] * (state.offset + state.slope * cosine)
-    return state.relevance[item] - penalty, state.mean or stop == count
+    return state.relevance[item] - penalty, stop == count
 
 
 @inner
@@ -174,7 +175,7 @@ def _mmr(
         space,
         selection.bounds,
         np.empty(n),
-        np.empty(n),
+        np.full(n, -1.0),
         np.zeros(n + 1, np.int64),
         np.empty((2 if mean else picks, row_width(space, picks)), np.float32),
         diversity / 2 if shifted else 0.0,

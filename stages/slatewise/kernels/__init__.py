@@ -4,10 +4,11 @@ from slatewise.kernels.compiler import expired, inner, jit, packed, summing
 from slatewise.kernels.encoding import compile_rules, relaxed
 from slatewise.kernels.greedy import Selection, drive, repair, select, select_by, warm_up
 from slatewise.kernels.rules import Rules, commit, is_open, placed
+from slatewise.kernels.simd import dot, dots
 from slatewise.kernels.space import (
     Space,
     along,
-    dot,
+    along_four,
     embed,
     forget_columns,
     label_codes,
@@ -23,10 +24,12 @@ __all__ = [
     "Selection",
     "Space",
     "along",
+    "along_four",
     "broken_by_slate",
     "commit",
     "compile_rules",
     "dot",
+    "dots",
     "drive",
     "embed",
     "expired",

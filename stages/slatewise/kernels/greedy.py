@@ -3,18 +3,18 @@
 The driver keeps an upper bound on each candidate's gain, and asks for a better figure only while
 that bound could still win (Minoux's lazy greedy). Instead of a heap it keeps the highest bound of
 each block of candidates and sweeps the blocks that matter: as lazy when few candidates are in
-contention, and a plain pass in memory order when most are.
+contention, and a plain pass in memory order when most are. The contenders of a few blocks are
+listed first and refined in turn, as a branch on each bound would be mispredicted half of the time.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from time import monotonic_ns
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from slatewise.contract.answers import Slate
 from slatewise.contract.candidates import Candidates
@@ -25,11 +25,14 @@ from slatewise.contract.rules import Cap
 from slatewise.kernels.compiler import expired, inner, jit, packed, template
 from slatewise.kernels.encoding import compile_rules, relaxed
 from slatewise.kernels.rules import COUNT, SIZE, Rules, commit, is_open, place, placed
+from slatewise.kernels.simd import BLOCK, highest
 
 _State = TypeVar("_State")
 
-_BLOCK = 32
-_CALLS_PER_CLOCK_READING = 16
+_BATCH = 4
+"""How many blocks have their contenders listed together."""
+_LOWEST = float(np.finfo(np.float64).min)
+_CALLS_PER_CLOCK_READING = 32
 
 
 class Selection(NamedTuple):
@@ -46,15 +49,13 @@ class Selection(NamedTuple):
     deadline_ns: int
 
 
-@partial(inner, fastmath=("nnan", "nsz"))
+@inner
 def _top(values: Floats, allowed: Mask, block: int) -> float:
-    # Unsigned indices cannot wrap around, which lets the loop vectorise.
-    start, top = np.uint64(block * _BLOCK), -np.inf
-    for offset in range(min(_BLOCK, len(values) - block * _BLOCK)):
-        item = start + np.uint64(offset)
-        value = values[item]
-        value = value if allowed[item] else -np.inf
-        top = value if value > top else top
+    if (block + 1) * BLOCK <= len(values):
+        return float(highest(values, allowed, block * BLOCK))
+    top = -np.inf
+    for item in range(block * BLOCK, len(values)):
+        top = max(top, values[item]) if allowed[item] else top
     return top
 
 
@@ -71,10 +72,32 @@ def _leader(values: Floats, allowed: Mask, tops: Floats) -> int:
     for other in range(len(tops)):
         if tops[other] > top:
             block, top = other, tops[other]
-    for item in range(block * _BLOCK, len(values)):
+    for item in range(block * BLOCK, len(values)):
         if allowed[item] and not values[item] < top:
             return item
     return -1
+
+
+@inner
+def _contenders(
+    selection: Selection, start: int, stop: int, floor: float, out: NDArray[np.uint32]
+) -> int:
+    """List the allowed items of some blocks whose bounds reach `floor`. Returns their number."""
+    bounds, allowed, count = selection.bounds, selection.rules.allowed, np.uint64(0)
+    for block in range(start, stop):
+        if selection.tops[block] >= floor:
+            for offset in range(min(BLOCK, len(bounds) - block * BLOCK)):
+                out[count] = item = np.uint64(block * BLOCK + offset)
+                count += np.uint64(allowed[item] & (bounds[item] >= floor))
+    return int(np.int64(count))
+
+
+@inner
+def _resurvey(selection: Selection, start: int, stop: int, floor: float) -> None:
+    """Renew the tops of the blocks that had contenders under `floor`."""
+    for block in range(start, stop):
+        if selection.tops[block] >= floor:
+            selection.tops[block] = _top(selection.bounds, selection.rules.allowed, block)
 
 
 @inner
@@ -82,7 +105,7 @@ def _beats(selection: Selection, item: int, best: int, floor: float) -> bool:
     """Whether the item's bound beats the best gain so far, or ties and wins on score or order."""
     bound, scores = selection.bounds[item], selection.scores
     if bound != floor or best < 0:
-        return bool(bound > floor)
+        return bool(bound >= floor)
     return bool(scores[item] > scores[best] or (scores[item] == scores[best] and item < best))
 
 
@@ -95,7 +118,7 @@ def _settle(selection: Selection, best: int) -> int:
         _survey(selection.scores, rules.allowed, tops)
         best = _leader(selection.scores, rules.allowed, tops)
     place(rules, best)
-    tops[best // _BLOCK] = _top(selection.bounds, rules.allowed, best // _BLOCK)
+    tops[best // BLOCK] = _top(selection.bounds, rules.allowed, best // BLOCK)
     return best
 
 
@@ -108,39 +131,46 @@ def drive(
 ) -> bool:
     """Pick the allowed item of highest gain until the slate is full. True if time ran out first.
 
-    `gain(state, item)` returns the item's gain and True; or, to spare work, a lower bound than
-    before and False, and is asked again if that still matters. Items whose gain is −∞ or NaN come
+    `gain(state, item)` returns the item's gain and True; or, to spare work, an upper bound on
+    it and False, and is asked again if that still matters. Items whose gain is −∞ or NaN come
     last, by score. `picked(state, item)` learns of each pick but the last. If gains may have risen
     it must raise `selection.bounds` and return True.
     """
     bounds, tops, progress = selection.bounds, selection.tops, selection.rules.progress
     allowed, ruled = selection.rules.allowed, len(selection.rules.table) > 0
-    stale, calls = True, 0
+    stale, calls, batch = True, 0, np.empty(_BATCH * BLOCK, np.uint32)
     while progress[COUNT] < progress[SIZE]:
         if expired(selection.deadline_ns):
             return True
         if stale or ruled:
             _survey(bounds, allowed, tops)
-        best, floor = -1, -np.inf
-        # The highest bound goes first, so that the sweep starts with a gain worth beating.
-        leader = max(_leader(bounds, allowed, tops), 0)
-        for turn in range(-1, len(tops)):
-            block = turn if turn >= 0 else leader // _BLOCK
-            if tops[block] < floor or tops[block] == -np.inf:
-                continue
-            start = block * _BLOCK if turn >= 0 else leader
-            for item in range(start, min(start + (_BLOCK if turn >= 0 else 1), len(bounds))):
-                exact = False
-                while _beats(selection, item, best, floor) and allowed[item]:
-                    if exact:
-                        best, floor = item, bounds[item]
-                        break
+        best, floor = -1, _LOWEST
+        for start in range(-_BATCH, len(tops), _BATCH):
+            stop = min(start + _BATCH, len(tops))
+            if start >= 0:
+                count = _contenders(selection, start, stop, floor, batch)
+            else:  # the highest bound goes first, so that the sweep has a gain worth beating
+                batch[0] = leader = max(_leader(bounds, allowed, tops), 0)
+                count, start = int(allowed[leader]), leader // BLOCK
+                stop = start + 1
+            reached = floor
+            while count:
+                kept = 0
+                for turn in range(count):
+                    item = batch[turn]
+                    if not _beats(selection, item, best, floor):
+                        continue
                     value, exact = gain(state, item)
                     bounds[item] = value if value == value else -np.inf
+                    if exact & (value >= floor) and _beats(selection, item, best, floor):
+                        best, floor = int(np.int64(item)), value
+                    batch[np.uint64(kept)] = item
+                    kept += (not exact) & (value >= floor)
                     calls += 1
                     if calls % _CALLS_PER_CLOCK_READING == 0 and expired(selection.deadline_ns):
                         return True
-            tops[block] = _top(bounds, allowed, block)
+                count = kept
+            _resurvey(selection, start, stop, reached)
         pick = _settle(selection, best)
         stale = (progress[COUNT] < progress[SIZE] and picked(state, pick)) or best < 0
     return False
@@ -154,7 +184,7 @@ def _fill_inner(rules: Rules, values: Floats, tops: Floats) -> None:
             _survey(values, rules.allowed, tops)
         item = _leader(values, rules.allowed, tops)
         place(rules, item)
-        tops[item // _BLOCK] = _top(values, rules.allowed, item // _BLOCK)
+        tops[item // BLOCK] = _top(values, rules.allowed, item // BLOCK)
         stale = len(rules.table) > 0
 
 
@@ -170,7 +200,7 @@ def select(
     """Run `kernel(selection, *arguments)`, which returns what `drive` does, and fill by score."""
     rules = compile_rules(candidates, context)
     n, gains = len(rules.free), np.empty(len(rules.picks))
-    scores, tops = packed(candidates.scores, np.float64), np.empty(-(-n // _BLOCK))
+    scores, tops = packed(candidates.scores, np.float64), np.empty(-(-n // BLOCK))
     selection = Selection(rules, scores, np.empty(n), gains, tops, context.deadline_ns)
     late = len(gains) > 0 and kernel(selection, *arguments)
     count, size = rules.progress.tolist()
@@ -220,7 +250,7 @@ def repair(candidates: Candidates, context: Context, first: Rows | None = None) 
     if first is not None:
         ranks[first] = np.arange(len(first), 0, -1)
     rules = compile_rules(candidates, context)
-    _fill(rules, frozen(ranks), np.empty(-(-n // _BLOCK)))
+    _fill(rules, frozen(ranks), np.empty(-(-n // BLOCK)))
     return Slate(rules.picks[: placed(rules)], relaxed=relaxed(rules, context))
 
 

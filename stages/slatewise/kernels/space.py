@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 
 from slatewise.contract.candidates import Candidates
 from slatewise.contract.columns import TITLE, Floats, Labels, Rows, Vectors
-from slatewise.kernels.compiler import inner, packed, summing
+from slatewise.kernels.compiler import inner, packed
 from slatewise.kernels.encoding import aligned
+from slatewise.kernels.simd import dot, dots
 
 _NO_VECTORS = packed(np.empty((0, 0)), np.float32)
 _NO_CODES = np.empty((0, 0), np.int32)
@@ -96,15 +97,6 @@ def used_width(space: Space) -> int:
     return int(space.vectors.shape[1] + 1 + space.columns[-1])
 
 
-@summing
-def dot(left: Vectors, right: Vectors, length: int) -> float:
-    """The dot product of the first `length` entries."""
-    total = np.float32(0)
-    for axis in range(length):
-        total += left[axis] * right[axis]
-    return float(total)
-
-
 @inner
 def _wide_dot(left: Vectors, right: Vectors) -> float:
     total = 0.0
@@ -147,6 +139,25 @@ def along(space: Space, item: int, factor: float, row: Vectors) -> float:
         if label >= 0 and space.columns[label]:
             total += row[space.columns[label]]
     return factor * total
+
+
+@inner
+def along_four(
+    space: Space, item: int, factor: float, rows: Vectors, first: int, last: int
+) -> tuple[float, float, float, float]:
+    """`along` for four rows from `first`, reading the item once. None is later than `last`."""
+    one, two = rows[np.uint64(min(first, last))], rows[np.uint64(min(first + 1, last))]
+    three, four = rows[np.uint64(min(first + 2, last))], rows[np.uint64(min(first + 3, last))]
+    d = space.vectors.shape[1]
+    if d and _TINY < factor < _HUGE:
+        a, b, c, e = dots(space.vectors[item], (one, two, three, four), d)
+        return factor * a, factor * b, factor * c, factor * e
+    return (
+        along(space, item, factor, one),
+        along(space, item, factor, two),
+        along(space, item, factor, three),
+        along(space, item, factor, four),
+    )
 
 
 @inner
