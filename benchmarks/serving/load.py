@@ -19,6 +19,7 @@ import uvloop
 from slatewise_serve.rpc import slatewise_pb2 as pb
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
+_LAST_CHUNK = b"\r\n0\r\n\r\n"
 _DATA, _HEADERS, _SETTINGS, _WINDOW = 0, 1, 4, 8
 _END_STREAM = _ACK = 1
 _END_HEADERS = 4
@@ -72,7 +73,8 @@ class _Http(_Connection):
     def data_received(self, data: bytes) -> None:
         self.buffer += data
         head, ended, body = self.buffer.partition(b"\r\n\r\n")
-        if ended and len(body) >= int(_LENGTH.search(head)[1]):
+        length = _LENGTH.search(head)
+        if ended and (len(body) >= int(length[1]) if length else body.endswith(_LAST_CHUNK)):
             self.buffer = b""
             served = "degraded" if b'"degraded":true' in body else "good"
             self.finish({b"200": served, b"503": "refused"}.get(head[9:12], "failed"))

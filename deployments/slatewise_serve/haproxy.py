@@ -6,22 +6,25 @@ from slatewise_serve.admission import OVERLOADED
 
 HOST = "SLATEWISE_HOST"
 PATIENCE_MS = "SLATEWISE_PATIENCE_MS"
+MOST_CALLS = "SLATEWISE_MOST_CALLS"
+"""How many calls HAProxy lets each replica hold while the service is strained."""
 ARRIVED = "x-slatewise-arrived"
 """The header that says when HAProxy took a call, in microseconds since the epoch."""
 SHED = "x-slatewise-shed"
 """The header that says how many calls HAProxy has refused since it last said so."""
 
 # A refusal costs a replica a quarter of a ranking or more, and HAProxy next to nothing. So for a
-# second after any slow answer, HAProxy itself refuses calls beyond this many for each replica.
-_CALLS_WHEN_STRAINED = 64
+# second after any slow answer or refusal, HAProxy itself refuses calls beyond `MOST_CALLS`.
 
 _RULES = """
     http-request set-var(txn.arrived) date(0,ms)
     http-request set-header {arrived} %[date(0,us)]
     acl slow date(-{patience_ms},ms),sub(txn.arrived) gt 0
+    acl refused status 503
+    acl refused res.hdr(grpc-status) -m str 8
     acl strained var(proc.strained_until),sub(txn.arrived) gt 0
     acl ranking path_end -i /recommend /rerank
-    http-response set-var(proc.strained_until) date(1000,ms) if slow
+    http-response set-var(proc.strained_until) date(1000,ms) if slow || refused
 {{%- for backend in {backends} %}}
     http-request set-var(txn.replicas) nbsrv({{{{ backend.name }}}}) if strained
     acl crowded be_conn({{{{ backend.name }}}}),div(txn.replicas) ge {calls}
@@ -54,7 +57,7 @@ def amended(template: str, environment: Mapping[str, str]) -> str:
             shed=SHED,
             patience_ms=environment[PATIENCE_MS],
             backends=backends,
-            calls=_CALLS_WHEN_STRAINED,
+            calls=environment[MOST_CALLS],
             refusal=refusal,
         )
 

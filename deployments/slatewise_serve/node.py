@@ -149,6 +149,7 @@ def _environment(plan: Plan, settings: Settings, private: Path) -> dict[str, str
         **{f"RAY_SERVE_HAPROXY_{n}": str(private / file) for n, file in _PRIVATE_FILES.items()},
         "RAY_AUTH_TOKEN_PATH": str(token),
         haproxy.HOST: plan.host,
+        haproxy.MOST_CALLS: str(round(1.5 * settings.serving.concurrency)),
         haproxy.PATIENCE_MS: str(round(patience_ms(settings))),
     }
 

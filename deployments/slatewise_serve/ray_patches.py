@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import warnings
 from functools import partial, wraps
 from time import monotonic
@@ -10,6 +11,10 @@ from typing import Any, cast
 from slatewise_serve import haproxy
 
 _LOOPBACK = "127.0.0.1"
+_HARMLESS = re.compile(
+    r"HTTPOptions\.host=|Proxy actor (readiness|reported not)|Failed to start .*Retrying"
+)
+"""Warnings about other nodes, of which there are none, and about waits that Serve ends itself."""
 
 
 def confine() -> None:
@@ -23,6 +28,7 @@ def confine() -> None:
 
     # What Serve says of itself as it starts would bury the service's own few lines.
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
+    logging.getLogger("ray.serve").addFilter(lambda line: not _HARMLESS.match(line.getMessage()))
     warnings.simplefilter("ignore", RayDeprecationWarning)
 
     def bind(server: Any, address: str) -> int:

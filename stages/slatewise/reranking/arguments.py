@@ -158,10 +158,10 @@ def _positions(ids: Any, candidates: Candidates) -> Rows:
 @inner
 def _is_finite(vectors: Vectors) -> bool:
     # No early exit, so that the loop vectorises.
-    values, finite = vectors.flat, np.bool_(True)
+    values, finite = vectors.flat, True
     for place in range(vectors.size):
-        finite &= abs(values[place]) < np.float32(np.inf)
-    return bool(finite)
+        finite &= bool(abs(values[place]) < np.float32(np.inf))
+    return finite
 
 
 @jit
