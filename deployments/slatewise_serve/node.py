@@ -39,6 +39,7 @@ _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps the node on loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_SERVE_LOG_TO_STDERR": "1",
+    "RAY_worker_niceness": "0",  # at Ray's 15, any other busy process would starve the replicas
     "RAY_DEDUP_LOGS": "0",
     "RAY_COLOR_PREFIX": "0",
     "SERVE_SOCKET_REUSE_PORT_ENABLED": "0",
