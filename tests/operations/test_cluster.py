@@ -254,9 +254,13 @@ def test_counts_are_exact_from_either_node_and_outlive_a_replica(deployed):
         deployed.recommend(node, pipeline="counted").raise_for_status()
     until(lambda: counted(7))
 
-    [doomed] = deployed.cluster.worker.replicas("rerank")
-    doomed.kill()
-    until(lambda: set(deployed.cluster.worker.replicas("rerank")) - {doomed})
+    def replicas():  # Serve may put a replacement on either node
+        nodes = deployed.cluster.head, deployed.cluster.worker
+        return [replica for node in nodes for replica in node.replicas("rerank")]
+
+    before = replicas()
+    before[-1].kill()
+    until(lambda: set(replicas()) - set(before))
     assert counted(7)
     until(lambda: len(deployed.nodes_of("rerank")) == 2)
     for node in [SERVER, NEIGHBOUR] * 3:
@@ -284,16 +288,12 @@ def test_a_busy_stage_grows_alone_and_shrinks_when_it_is_idle(deployed):
 def test_when_a_node_is_lost_every_call_to_the_other_gets_a_full_slate(deployed):
     before, served = deployed.total("requests_total", pipeline="default"), Counter()
     deployed.cluster.worker.unplug()
-    began = time.monotonic()
 
     def mended():
         answer = deployed.recommend(user_id="7")
         assert len(ids(answer)) == 10
         served[degraded := answer.json()["degraded"]] += 1
         nodes = [deployed.nodes_of(stage) for stage in ("retrieve", "score", "rerank")]
-        print(
-            round(time.monotonic() - began), round(answer.elapsed.total_seconds()), degraded, nodes
-        )
         return not degraded and nodes == [[SERVER] * 2, [SERVER], [SERVER] * 2]
 
     until(mended)
