@@ -7,7 +7,6 @@ process, `slatewise_serve.node`. The caller's process imports no Ray and keeps i
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ import psutil
 from slatewise.contract.errors import ConfigError, InputError
 from slatewise.contract.settings import Settings
 from slatewise_serve.access import ALLOW_ANONYMOUS, LOOPBACK_ONLY, TOKEN, is_loopback
+from slatewise_serve.ports import reserved
 
 LOOPBACK = "127.0.0.1"
 _GRPC_OFFSET = 1000
@@ -70,11 +70,13 @@ def serving(
     environment = os.environ | _access(host, allow_anonymous)
     if grpc_port is None:
         grpc_port = port + _GRPC_OFFSET if 0 < port < 2**16 - _GRPC_OFFSET else 0
+    if grpc_port == port != 0:
+        raise InputError(f"HTTP and gRPC cannot share port {port}; choose another with --grpc-port")
     with ExitStack() as held:
         address, port = _bind(held, host, port, "--port")
         _, grpc_port = _bind(held, host, grpc_port, "--grpc-port")
-    plan = Plan(str(config), address, port, grpc_port, explorer)
-    with _node(plan, environment) as node:
+        plan = Plan(str(config), address, port, grpc_port, explorer)
+        node = held.enter_context(_node(plan, environment))
         shown = {"0.0.0.0": LOOPBACK, "[::]": "[::1]"}.get(address, address)
         yield Running(f"http://{shown}:{port}", f"grpc://{shown}:{grpc_port}", node)
 
@@ -116,15 +118,13 @@ def _access(host: str, allow_anonymous: bool) -> dict[str, str]:
 
 def _bind(held: ExitStack, host: str, port: int, flag: str) -> tuple[str, int]:
     """Make sure of a port now: Ray would try for a minute, and then blame its proxy."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = held.enter_context(socket.create_server((host, port), family=family))
+        address, port = held.enter_context(reserved(host, port))
     except (OSError, OverflowError) as error:
-        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        cause = getattr(error, "strerror", error)
         raise InputError(
             f"cannot listen on {host} port {port}: {cause}; choose another with {flag}"
         ) from None
-    address, port = listener.getsockname()[:2]
     return f"[{address}]" if ":" in address else address, port
 
 

@@ -6,10 +6,8 @@ import os
 import secrets
 import signal
 import site
-import socket
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
@@ -21,6 +19,7 @@ from slatewise_serve import haproxy
 from slatewise_serve.admission import patience_ms
 from slatewise_serve.cluster import GRPC_SERVICER, QUIET
 from slatewise_serve.launcher import LOOPBACK, Plan, end_session
+from slatewise_serve.ports import reserved
 
 TUNED = {
     "RAY_SERVE_THROUGHPUT_OPTIMIZED": "1",
@@ -71,7 +70,7 @@ def main() -> None:
         private = Path(cleanup.enter_context(TemporaryDirectory(prefix="sw", dir=temp)))
         cleanup.callback(end_session, os.getpid())
         try:
-            _start(Plan(**json.loads(sys.argv[1])), private, cleanup.callback)
+            _start(Plan(**json.loads(sys.argv[1])), private, cleanup)
             print(json.dumps(""), file=answer)
             while True:
                 signal.pause()
@@ -86,9 +85,12 @@ def _interrupt_at_end_of_input() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
 
-def _start(plan: Plan, private: Path, at_exit: Callable[[Callable[[], None]], object]) -> None:
+def _start(plan: Plan, private: Path, cleanup: ExitStack) -> None:
     settings = _reserving_nothing(Settings.load(plan.config))
     os.environ.update(_environment(plan, settings, private))
+    for name in _PRIVATE_PORTS:
+        _, port = cleanup.enter_context(reserved(LOOPBACK))
+        os.environ[f"RAY_SERVE_{name}_PORT"] = str(port)
     import ray
     from ray import serve
 
@@ -100,7 +102,7 @@ def _start(plan: Plan, private: Path, at_exit: Callable[[Callable[[], None]], ob
     real = {"HOME": str(Path.home()), "PYTHONUSERBASE": site.getuserbase()}
     (private / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ.update(real, HOME=str(private))
-    at_exit(ray.shutdown)
+    cleanup.callback(ray.shutdown)
     ray.init(
         address="local",
         num_cpus=0,
@@ -119,7 +121,7 @@ def _start(plan: Plan, private: Path, at_exit: Callable[[Callable[[], None]], ob
         grpc_options={"port": plan.grpc_port, "grpc_servicer_functions": [GRPC_SERVICER]},
         logging_config=QUIET,
     )
-    at_exit(lambda: serve.delete(_APPLICATION))  # replicas finish their calls and close their logs
+    cleanup.callback(serve.delete, _APPLICATION)  # replicas finish their calls and close their logs
     try:
         serve.run(application, name=_APPLICATION)
     except RuntimeError as error:
@@ -140,13 +142,9 @@ def _environment(plan: Plan, settings: Settings, private: Path) -> dict[str, str
     token = private / "token"
     token.write_text(secrets.token_hex(32))
     os.environ.pop("RAY_AUTH_TOKEN", None)
-    with ExitStack() as held:
-        listeners = [held.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(3)]
-        ports = [str(listener.getsockname()[1]) for listener in listeners]
     return {
         **TUNED,
         **_LOCAL,
-        **{f"RAY_SERVE_{n}_PORT": port for n, port in zip(_PRIVATE_PORTS, ports, strict=True)},
         **{f"RAY_SERVE_HAPROXY_{n}": str(private / file) for n, file in _PRIVATE_FILES.items()},
         "RAY_AUTH_TOKEN_PATH": str(token),
         haproxy.HOST: plan.host,

@@ -24,6 +24,7 @@ def confine() -> None:
     """
     from ray.serve._private import default_impl, replica
     from ray.serve._private import haproxy as proxy
+    from ray.serve._private import proxy as fallback
     from ray.util.annotations import RayDeprecationWarning
 
     # What Serve says of itself as it starts would bury the service's own few lines.
@@ -40,6 +41,7 @@ def confine() -> None:
     _replace(replica, "add_port_to_grpc_server", bind)
     _replace(proxy, "start_metrics_wsgi_server", metrics)
     _replace(proxy, "HAPROXY_CONFIG_TEMPLATE", template)
+    _replace(fallback, "SOCKET_REUSE_PORT_ENABLED", True)  # or it could not bind a reserved port
 
 
 def expose_grpc_deadline() -> None:

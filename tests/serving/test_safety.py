@@ -17,6 +17,7 @@ from slatewise.contract.settings import Settings
 from slatewise_serve.access import Access, is_loopback
 from slatewise_serve.refusals import AccessError
 from slatewise_tools import log
+from slatewise_serve.ports import reserved
 from tests.support.hosts import eventually
 from tests.support.machines import NEIGHBOUR, SERVER, two_machines
 from tests.support.needs import program, require_loopback_only
@@ -152,6 +153,22 @@ def test_a_busy_port_is_named(shop, flag):
             f"error: cannot listen on 127.0.0.1 port {port}: Address already in use;"
             f" choose another with {flag}"
         )
+
+
+def test_one_port_for_both_protocols_is_refused(shop):
+    assert "cannot share port 8123" in refusal(shop, "--port", "8123", "--grpc-port", "8123")
+
+
+def test_a_reserved_port_goes_to_no_other_socket_but_a_server_may_ask_for_it():
+    def any_port():
+        with socket.socket() as other:
+            other.bind(("127.0.0.1", 0))
+            return other.getsockname()
+
+    with reserved("127.0.0.1") as address:
+        assert address not in {any_port() for _ in range(100_000)}
+        with socket.create_server(address), socket.create_connection(address) as call:
+            assert call.getpeername() == address
 
 
 def test_a_bad_config_stops_the_start_with_its_own_message(tmp_path):

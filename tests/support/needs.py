@@ -1,13 +1,18 @@
 """Data sets and programs that tests depend on. In CI a missing one fails the test."""
 
+import atexit
 import os
 import shutil
-import socket
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from slatewise_serve.ports import reserved
+
 ROOT = Path(__file__).resolve().parents[2]
+_PORTS = ExitStack()
+atexit.register(_PORTS.close)
 
 
 def missing(what):
@@ -37,6 +42,4 @@ def require_loopback_only():
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    return _PORTS.enter_context(reserved("127.0.0.1"))[1]
