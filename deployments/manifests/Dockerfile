@@ -1,5 +1,5 @@
 # From the repository's root: docker build -f deployments/manifests/Dockerfile -t slatewise .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # Such as [feast,onnx]. For plugins of your own, build an image on top of this one.
 ARG EXTRAS=""
