@@ -8,8 +8,6 @@ reveal exactly. All three then meet users of other behaviour. Clicks are exact e
 first page of 10, not draws.
 """
 
-from __future__ import annotations
-
 import sys
 import time
 from pathlib import Path

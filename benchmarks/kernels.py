@@ -8,8 +8,6 @@ which stand in for n = 10,000. Generated vectors are clustered. Every greedy sla
 against its float64 formula.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import io

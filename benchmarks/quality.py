@@ -7,8 +7,6 @@ vectors that never saw the latest fifth of the ratings. pyversity runs all five 
 on the scores as they are and on min-max scaled ones.
 """
 
-from __future__ import annotations
-
 import argparse
 from functools import partial
 from pathlib import Path

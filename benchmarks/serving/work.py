@@ -74,7 +74,7 @@ def match_recall(folder: Path) -> str:
     best = [np.argsort(-(plain.items @ plain.users[user]))[:CANDIDATES] for user in users]
 
     def recall(found: Iterable[ArrayLike]) -> float:
-        return float(np.mean(list(map(np.isin, best, found))))
+        return float(np.mean(list(map(np.isin, best, found, strict=True))))
 
     with Pipeline.from_config(config(folder, "recall", "fused")) as pipeline:
         served = [pipeline.recommend(user_id=user, record=False).candidates for user in users]

@@ -1,10 +1,8 @@
 """A typed client for either protocol. It does not import Ray."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NoReturn, Self, TypeAlias, TypedDict, Unpack
+from typing import Any, NoReturn, Self, TypedDict, Unpack
 from urllib.parse import urlsplit
 
 import grpc
@@ -31,7 +29,7 @@ from slatewise_serve.schema import Ranking, Receipt
 
 __all__ = ["AccessError", "Client", "Feedback", "Ranking", "RequestError", "UnavailableError"]
 
-Id: TypeAlias = str | int
+type Id = str | int
 
 
 class Options(TypedDict, total=False):

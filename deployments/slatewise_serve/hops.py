@@ -4,15 +4,13 @@ A hop by Serve's handle costs several times a stage's own work. So a call takes 
 replica on this machine if one is free enough, and otherwise shares a hop with other calls.
 """
 
-from __future__ import annotations
-
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from contextvars import Context
 from time import perf_counter
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, cast
 
 from ray.serve.handle import DeploymentHandle
 
@@ -30,7 +28,7 @@ _WORK_MS = 4.0
 # The share of its time that a call may spend waiting for company.
 _LINGER = 0.1
 
-Call: TypeAlias = RetrieveCall | ScoreCall
+type Call = RetrieveCall | ScoreCall
 
 
 class Answers(NamedTuple):

@@ -5,8 +5,6 @@ handle. The socket is in Linux's abstract namespace, so that no network reaches 
 outlives it, and as it carries pickles each end requires the other to run as the same user.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import pickle

@@ -1,7 +1,5 @@
 """One call, whichever way it came: its span, its place in the queue, and the pipeline."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from time import time_ns
 from typing import Any, NamedTuple

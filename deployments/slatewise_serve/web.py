@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cache, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import orjson
 from starlette.types import Receive, Scope, Send
@@ -45,7 +45,7 @@ class Route(NamedTuple):
     """Whether it answers without the token."""
 
 
-Routes: TypeAlias = Mapping[str, Route]
+type Routes = Mapping[str, Route]
 
 
 def api(service: Service) -> Routes:

@@ -5,8 +5,6 @@ eigenvectors, by the elementary symmetric polynomials e of the eigenvalues, and 
 the subspace that they span. P(Y) = det L[Y] / eₖ.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from time import monotonic_ns

@@ -1,8 +1,6 @@
 """What the selecting plugins share: their declarations, their knobs and the scaling of scores."""
 
-from __future__ import annotations
-
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +9,14 @@ from pydantic import Field
 import slatewise
 from slatewise.kernels import inner, warm_up
 
-Codes: TypeAlias = NDArray[np.int32]
-Floats: TypeAlias = NDArray[np.float64]
-Rows: TypeAlias = NDArray[np.int64]
-Vectors: TypeAlias = NDArray[np.float32]
+type Codes = NDArray[np.int32]
+type Floats = NDArray[np.float64]
+type Rows = NDArray[np.int64]
+type Vectors = NDArray[np.float32]
 
-Diversity: TypeAlias = slatewise.Tunable[Annotated[float, Field(ge=0, le=1)]]
-Similarity: TypeAlias = slatewise.Tunable[Literal["cosine", "shifted"]]
-Window: TypeAlias = slatewise.Tunable[Annotated[int | None, Field(ge=1, le=1_000_000)]]
+Diversity = slatewise.Tunable[Annotated[float, Field(ge=0, le=1)]]
+Similarity = slatewise.Tunable[Literal["cosine", "shifted"]]
+Window = slatewise.Tunable[Annotated[int | None, Field(ge=1, le=1_000_000)]]
 
 
 class TradeOff(slatewise.Config):

@@ -6,8 +6,6 @@ Cholesky factor (Chen et al. 2018), but taken from the basis they need not be st
 does not build up from one pick to the next.
 """
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

@@ -7,8 +7,6 @@ same for every item. Each curve is piecewise linear, so the trade between score 
 from the log rather than set by a knob. O(n·k·d) time, and O(n) memory.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, get_args
@@ -72,7 +70,7 @@ class Model(slatewise.Config):
             return cls.model_validate(keys)
         except OSError as error:
             raise slatewise.ConfigError(f"cannot read {path}: {error.strerror}") from None
-        except (orjson.JSONDecodeError, ValidationError):
+        except orjson.JSONDecodeError, ValidationError:
             raise slatewise.ConfigError(f"{path} is not a model from `slatewise train`") from None
 
 

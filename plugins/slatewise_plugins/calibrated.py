@@ -7,8 +7,6 @@ divides itself equally among its categories. α is `smoothing`. Picking by this 
 Steck's objective, whose λ is `diversity`. At most O(n·k) time for each category that an item has.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Annotated, NamedTuple
 

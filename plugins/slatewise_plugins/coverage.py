@@ -13,8 +13,6 @@ candidate in contention, and keeps at most O(n·(d + k)) weights, or 16 MB.
 an item's own topics. At most O(n·k) time for each topic that an item has.
 """
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 import numpy as np

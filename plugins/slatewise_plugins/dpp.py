@@ -9,8 +9,6 @@ where r² = det S[Y + i] / det S[Y] over the earlier items Y. Once the rank runs
 filled by score. At most O(n·k·d) time, times the window once it slides; no n × n matrix.
 """
 
-from __future__ import annotations
-
 import slatewise
 from slatewise_plugins._selector import Diversity, Selector
 from slatewise_plugins._volume import Volume, select_by_volume

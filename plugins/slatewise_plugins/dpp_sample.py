@@ -5,8 +5,6 @@ min(k, rank) items, orders them by score, and fills by score. With m = min(n, d)
 O(n·d·m + n·k²) time and O(n·(d + k)) memory.
 """
 
-from __future__ import annotations
-
 import math
 from time import monotonic_ns, thread_time_ns
 

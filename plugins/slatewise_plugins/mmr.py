@@ -15,8 +15,6 @@ slate, where it is cheap.
 At most O(n·k·d) time, and O(n + k·(d + k)) memory.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Literal, NamedTuple
 

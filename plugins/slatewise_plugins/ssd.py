@@ -8,8 +8,6 @@ appends to each vector is `similarity="shifted"`. At most O(n·k·d) time, times
 slides.
 """
 
-from __future__ import annotations
-
 import slatewise
 from slatewise_plugins._selector import Diversity, Selector, Window
 from slatewise_plugins._volume import Volume, select_by_volume

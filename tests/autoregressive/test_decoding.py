@@ -54,7 +54,7 @@ def test_decoding_and_training_both_follow_the_formulas(tmp_path, shown):
     offered, earlier, picks, traced = described(candidates), described(before)[-20:], [], []
     for gain in slate.gains:
         each = np.array([signals(*pair, earlier) for pair in zip(scores, offered, strict=True)])
-        gains = sum(map(np.interp, each.T, [np.linspace(0, 1, 9)] * 5, curves))
+        gains = sum(map(np.interp, each.T, [np.linspace(0, 1, 9)] * 5, curves, strict=True))
         gains[picks] = -np.inf
         assert gain == pytest.approx(gains.max(), abs=1e-4)
         picks.append(gains.argmax())

@@ -15,9 +15,9 @@ import pytest
 
 from slatewise.contract.settings import Settings
 from slatewise_serve.access import Access, is_loopback
+from slatewise_serve.ports import reserved
 from slatewise_serve.refusals import AccessError
 from slatewise_tools import log
-from slatewise_serve.ports import reserved
 from tests.support.hosts import eventually
 from tests.support.machines import NEIGHBOUR, SERVER, two_machines
 from tests.support.needs import program, require_loopback_only

@@ -1,6 +1,6 @@
 """Two machines made of network namespaces, joined by a cable and to nothing else."""
 
-import ctypes
+import os
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
@@ -37,11 +37,11 @@ class Machine:
     def here(self):
         """Sockets that this thread opens in the block are on this machine."""
         with Path("/proc/thread-self/ns/net").open() as home, self._namespace.open() as away:
-            assert ctypes.CDLL(None).setns(away.fileno(), 0) == 0
+            os.setns(away)
             try:
                 yield
             finally:
-                assert ctypes.CDLL(None).setns(home.fileno(), 0) == 0
+                os.setns(home)
 
 
 @contextmanager

@@ -57,7 +57,7 @@ def test_a_broken_worker_is_replaced_and_nothing_accumulates(host, does, outcome
     before = _holdings()
     assert call(host, does=does).outcome == outcome
     assert pid_of(host) != pid
-    eventually(lambda: not alive(pid) and all(map(int.__le__, _holdings(), before)))
+    eventually(lambda: not alive(pid) and all(map(int.__le__, _holdings(), before, strict=True)))
 
 
 @pytest.mark.parametrize("ends", ["stop", "segfault"])

@@ -1,7 +1,5 @@
 """The metrics of `slatewise.metrics` over a period of the decision log, for each pipeline."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

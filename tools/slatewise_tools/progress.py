@@ -1,12 +1,12 @@
 """Shows how far a long task has come, on standard error."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from rich.console import Console
 from rich.progress import track
 
-Track: TypeAlias = Callable[[Sequence[Any], str], Iterable[Any]]
+type Track = Callable[[Sequence[Any], str], Iterable[Any]]
 """Yields the items of a task, and may show its progress under the given words."""
 
 

@@ -1,7 +1,5 @@
 """What the explorer shows: the top by score beside the slate of a chosen plugin."""
 
-from __future__ import annotations
-
 import asyncio
 from contextlib import ExitStack
 from typing import Any

@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from prometheus_client import Metric, generate_latest
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-Key: TypeAlias = tuple[str | float, ...]
+type Key = tuple[str | float, ...]
 """A family's name and its labels' values; in a histogram, then a bucket's bound or `SUM`."""
 SUM = "sum"
 

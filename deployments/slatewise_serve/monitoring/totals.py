@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from time import time
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ray import serve
 
@@ -28,8 +28,6 @@ _PERIOD_S = 1.0
 _PATIENCE_S = 5.0
 _SILENCE_S = 10.0
 """A replica that has not reported for this long is gone, and its gauges with it."""
-
-_T = TypeVar("_T")
 
 
 class _Record(NamedTuple):
@@ -74,12 +72,12 @@ class Totals:
                 logging.getLogger(__name__).warning("metrics were not reported: %r", error)
             await asyncio.sleep(_PERIOD_S)
 
-    async def _aside(self, work: Callable[[], _T]) -> _T:
+    async def _aside[T](self, work: Callable[[], T]) -> T:
         try:
             return await asyncio.wait_for(
                 asyncio.wrap_future(self._thread.submit(work)), _PATIENCE_S
             )
-        except (TimeoutError, ConnectionError):
+        except TimeoutError, ConnectionError:
             raise UnavailableError("the cluster's head does not answer") from None
 
     def _report(self, *, leaving: bool = False) -> None:

@@ -5,8 +5,6 @@ without rules, `Lanes` under them) fixes the whole distribution before the one d
 propensities and the expected loss are computed, not estimated.
 """
 
-from __future__ import annotations
-
 import math
 import sys
 from typing import Literal

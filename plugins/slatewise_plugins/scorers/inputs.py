@@ -1,7 +1,5 @@
 """The names by which a scorer's config refers to features."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal

@@ -1,7 +1,5 @@
 """A trained model in the ONNX format."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """One version of the catalogue."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,11 +1,9 @@
 """Where a catalogue's versions lie, and how their files are checked and mapped."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import orjson
@@ -20,8 +18,8 @@ VERSIONS = "versions"
 MANIFEST = "manifest.json"
 _WINDOW = 2**24
 
-Arrays: TypeAlias = Mapping[str, NDArray[Any]]
-Kinds: TypeAlias = dict[str, Literal["number", "text"]]
+type Arrays = Mapping[str, NDArray[Any]]
+type Kinds = dict[str, Literal["number", "text"]]
 
 
 class Model(BaseModel):

@@ -3,8 +3,6 @@
 Every column ends in one spare row of missing values, so that row −1 needs no special case.
 """
 
-from __future__ import annotations
-
 import struct
 from bisect import bisect_left
 from operator import mul
@@ -38,7 +36,7 @@ class Ids:
             return -1
         factors, hashed, rows = self._plain
         words = self._words.unpack(key.ljust(self._words.size, b"\0"))
-        row: int = rows[bisect_left(hashed, sum(map(mul, words, factors)) % 2**64)]
+        row: int = rows[bisect_left(hashed, sum(map(mul, words, factors, strict=True)) % 2**64)]
         return row if self.keys.item(row) == key else -1
 
     def rows(self, keys: Keys) -> Rows:

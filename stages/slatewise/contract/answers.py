@@ -1,7 +1,5 @@
 """What a plugin may return, and the check that it did."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -107,7 +105,7 @@ def _iterator(given: Any) -> Iterator[Any]:
 def _floats(name: str, given: Any, size: int, *, finite: bool = False, cut: bool = False) -> Floats:
     try:
         values = np.asarray(given, np.float64)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InvalidAnswerError(f"returned {name} that are not numbers") from None
     if values.ndim != 1 or len(values) < size or (len(values) > size and not cut):
         raise InvalidAnswerError(f"returned {name} of shape {values.shape} for {size} items")

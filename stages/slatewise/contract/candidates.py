@@ -1,7 +1,5 @@
 """The one columnar type that passes between stages and into plugins."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 

@@ -1,24 +1,22 @@
 """Columns of item data, and the sources that hold them."""
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-Rows: TypeAlias = NDArray[np.int64]
-Mask: TypeAlias = NDArray[np.bool_]
-Floats: TypeAlias = NDArray[np.float64]
-Vectors: TypeAlias = NDArray[np.float32]
-Keys: TypeAlias = NDArray[np.bytes_]
+type Rows = NDArray[np.int64]
+type Mask = NDArray[np.bool_]
+type Floats = NDArray[np.float64]
+type Vectors = NDArray[np.float32]
+type Keys = NDArray[np.bytes_]
 """Item ids in UTF-8, at a fixed width so that they can be gathered, searched and shared."""
 
-Scalar: TypeAlias = str | bool | int | float
-Value: TypeAlias = Scalar | Sequence[Scalar] | None
+Scalar = str | bool | int | float
+type Value = Scalar | Sequence[Scalar] | None
 
 ID = "id"
 """The column of `Keys`."""
@@ -79,7 +77,7 @@ class Labels:
         return Labels(self.codes.take(rows, axis=0), self.values)
 
 
-Column: TypeAlias = NDArray[Any] | Labels
+type Column = NDArray[Any] | Labels
 """An attribute or feature is `Floats`, with NaN where it is missing, or `Labels`."""
 
 

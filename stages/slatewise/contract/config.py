@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -24,10 +24,10 @@ def _beside_config(path: Path, info: ValidationInfo) -> Path:
     return (base / path.expanduser()).resolve()
 
 
-Tunable: TypeAlias = Annotated[_T, _TUNABLE]
+Tunable = Annotated[_T, _TUNABLE]
 """Marks a parameter that a request may override."""
 
-File: TypeAlias = Annotated[Path, AfterValidator(_beside_config)]
+File = Annotated[Path, AfterValidator(_beside_config)]
 """A path, relative to the config file that gives it."""
 
 

@@ -1,7 +1,5 @@
 """What a plugin knows about the request besides its candidates."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from time import monotonic_ns

@@ -1,15 +1,13 @@
 """The record of one request, from which the response, metrics and log all derive."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 from slatewise.contract.candidates import Candidates
 from slatewise.contract.context import Context
 from slatewise.contract.requests import Request
 
-Outcome: TypeAlias = Literal["ok", "partial", "timeout", "error", "invalid", "skipped"]
+Outcome = Literal["ok", "partial", "timeout", "error", "invalid", "skipped"]
 
 
 class Versions(NamedTuple):

@@ -1,6 +1,6 @@
 """Ids of items and users: text, so that `007` is not `7`."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from pydantic import GetPydanticSchema
 from pydantic_core import CoreSchema, core_schema
@@ -23,5 +23,5 @@ def _schema(*_: Any) -> CoreSchema:
     )
 
 
-Id: TypeAlias = Annotated[str, GetPydanticSchema(_schema)]
+Id = Annotated[str, GetPydanticSchema(_schema)]
 """Text, or an integer taken as its digits."""

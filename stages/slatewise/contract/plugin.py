@@ -1,11 +1,9 @@
 """The classes that a plugin's author subclasses."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal
 
 from numpy.typing import ArrayLike
 
@@ -17,8 +15,8 @@ from slatewise.contract.context import Context
 CONTRACT = 1
 """The version of the plugin contract that this release serves."""
 
-Isolation: TypeAlias = Literal["process", "inline"]
-Role: TypeAlias = Literal["reorder", "select", "rescore", "explore"]
+Isolation = Literal["process", "inline"]
+Role = Literal["reorder", "select", "rescore", "explore"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,8 @@
 """The calls that the service answers. HTTP, gRPC and Python all validate through these types."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Annotated, Any, NotRequired, Self, TypeAlias, TypeVar
+from typing import Annotated, Any, NotRequired, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -27,14 +25,14 @@ _FLOAT32_MAX = 3.4e38
 
 # Lists fail fast, so that a huge body of bad members does not cost an error for each.
 _T = TypeVar("_T")
-_PerCandidate: TypeAlias = Annotated[list[_T], Field(max_length=limits.CANDIDATES, fail_fast=True)]
-Number: TypeAlias = Annotated[float, Field(strict=True)]
-Component: TypeAlias = Annotated[float, Field(strict=True, ge=-_FLOAT32_MAX, le=_FLOAT32_MAX)]
-Vector: TypeAlias = Annotated[
+_PerCandidate = Annotated[list[_T], Field(max_length=limits.CANDIDATES, fail_fast=True)]
+Number = Annotated[float, Field(strict=True)]
+Component = Annotated[float, Field(strict=True, ge=-_FLOAT32_MAX, le=_FLOAT32_MAX)]
+Vector = Annotated[
     list[Component], Field(min_length=1, max_length=limits.DIMENSIONS, fail_fast=True)
 ]
-Ids: TypeAlias = Annotated[list[Id], Field(max_length=limits.IDS_IN_LIST, fail_fast=True)]
-_Scalar: TypeAlias = (
+Ids = Annotated[list[Id], Field(max_length=limits.IDS_IN_LIST, fail_fast=True)]
+_Scalar = (
     Annotated[str, Field(strict=True)]
     | Annotated[bool, Field(strict=True)]
     | Annotated[int, Field(strict=True, gt=-(2**63), lt=2**63)]
@@ -48,13 +46,13 @@ def _one_message(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
     return core_schema.custom_error_schema(handler(source), "value", custom_error_message=message)
 
 
-Attribute: TypeAlias = Annotated[
+Attribute = Annotated[
     _Scalar
     | Annotated[list[_Scalar], Field(max_length=limits.LABELS_PER_ITEM, fail_fast=True)]
     | None,
     GetPydanticSchema(_one_message),
 ]
-Attributes: TypeAlias = Annotated[dict[str, Attribute], Field(max_length=limits.ATTRIBUTES)]
+Attributes = Annotated[dict[str, Attribute], Field(max_length=limits.ATTRIBUTES)]
 
 _CHECKS = ConfigDict(extra="forbid", allow_inf_nan=False)
 

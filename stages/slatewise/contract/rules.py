@@ -1,9 +1,7 @@
 """Business rules as the config states them. `slatewise.kernels` compiles and enforces them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -109,10 +107,10 @@ class Pin(_Relaxable):
     position: PositiveInt
 
 
-Rule: TypeAlias = Cap | Spacing | MinShare | Pin
+Rule = Cap | Spacing | MinShare | Pin
 """A rule on the slate's make-up, which is enforced while selecting."""
 
-AnyRule: TypeAlias = Annotated[Filter | Boost | Rule, Field(discriminator="type")]
+AnyRule = Annotated[Filter | Boost | Rule, Field(discriminator="type")]
 
 
 def name_of(rule: Filter | Boost | Rule) -> str:

@@ -1,7 +1,5 @@
 """Times one step against its budget, for its report and its span alike."""
 
-from __future__ import annotations
-
 from time import monotonic_ns
 from typing import Self
 

@@ -1,7 +1,5 @@
 """The values of a text column that has too many to hold as Python strings."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ The counts are a checkpoint plus the events in every process's journal. Each pro
 others' journals in the background, so a request reads memory only.
 """
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -168,7 +166,7 @@ class _Checkpoint:
                 self.folded, items, start = np.load(file).tolist(), np.load(file), file.tell()
                 if file.read(1):
                     self.clicks = np.memmap(file, "<u8", "r", start)
-        except (ValueError, EOFError):
+        except ValueError, EOFError:
             raise ConfigError(
                 f"{self.path} is damaged; restore it, or delete it to count afresh"
             ) from None

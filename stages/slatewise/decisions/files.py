@@ -11,13 +11,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from slatewise.contract.errors import ConfigError
 
 FORMAT = 1
 
-Kind: TypeAlias = Literal["decisions", "samples", "feedback", "counts"]
+Kind = Literal["decisions", "samples", "feedback", "counts"]
 
 
 class Folder:

@@ -1,7 +1,5 @@
 """The one door through which a serving process logs, counts and takes feedback."""
 
-from __future__ import annotations
-
 import atexit
 import logging
 import math
@@ -15,7 +13,6 @@ from functools import lru_cache
 from pathlib import Path
 from random import Random
 from threading import Event, Lock, Thread
-from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -52,8 +49,7 @@ _STATS = (
 )
 
 _logger = logging.getLogger("slatewise.log")
-_T = TypeVar("_T")
-_Batch: TypeAlias = tuple[Sequence[Feedback], Future[int]]
+type _Batch = tuple[Sequence[Feedback], Future[int]]
 
 
 class Ledger:
@@ -164,7 +160,7 @@ class Ledger:
             self._attempt(self._counts.follow)
             self._attempt(lambda: self._upkeep.tend(self.settings))
 
-    def _store(self, kind: str, queued: list[_T], encode: Callable[[_T], bytes]) -> None:
+    def _store[T](self, kind: str, queued: list[T], encode: Callable[[T], bytes]) -> None:
         def append() -> None:
             assert self._folder is not None
             with suppress(FileNotFoundError):
@@ -220,16 +216,16 @@ class Ledger:
             _logger.warning("cannot write to the log in %s: %s; serving goes on", where, error)
 
 
-class _Queue(Generic[_T]):
+class _Queue[T]:
     """Entries up to a total size. One that is filling up wakes the thread that empties it."""
 
     def __init__(self, room: float, wake: Event) -> None:
         self._room, self._wake, self._lock = room, wake, Lock()
-        self._entries: list[_T] = []
+        self._entries: list[T] = []
         self._size = 0
         self.is_filling = False
 
-    def put(self, entry: _T, size: int) -> bool:
+    def put(self, entry: T, size: int) -> bool:
         with self._lock:
             if self._size + size > self._room:
                 return False
@@ -240,7 +236,7 @@ class _Queue(Generic[_T]):
                 self._wake.set()
         return True
 
-    def take(self, last: bool) -> list[_T]:
+    def take(self, last: bool) -> list[T]:
         """Empty the queue; if this is the `last` time, it takes no more."""
         with self._lock:
             entries, self._entries, self._size, self.is_filling = self._entries, [], 0, False

@@ -6,7 +6,7 @@ What came from the catalogue is stored as row numbers in its version; the rest i
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +24,8 @@ from slatewise.decisions.records import line
 MOST_BYTES = 16 * 2**20
 """A sample that is larger than this is dropped."""
 
-Json: TypeAlias = dict[str, Any]
-OpenCatalog: TypeAlias = Callable[[str], Catalog]
+type Json = dict[str, Any]
+type OpenCatalog = Callable[[str], Catalog]
 
 
 class Unwritten:

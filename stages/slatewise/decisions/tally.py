@@ -3,10 +3,7 @@
 Digests keep the counts apart from any catalogue, and make 500 look-ups cost a few microseconds.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +11,7 @@ from numpy.typing import NDArray
 from slatewise.contract.columns import COUNTS, Floats, Keys
 from slatewise.kernels import jit
 
-Words: TypeAlias = NDArray[np.uint64]
+type Words = NDArray[np.uint64]
 
 IMPRESSION, EXPLORATION = 0, 1
 """An event is a pair: its item's digest, and one of these or else the digest of a click."""

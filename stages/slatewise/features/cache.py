@@ -1,7 +1,5 @@
 """The features of items from outside the catalogue, remembered from first sight."""
 
-from __future__ import annotations
-
 from concurrent.futures import Future
 from functools import partial
 from itertools import repeat

@@ -1,7 +1,5 @@
 """Filling the gaps in a column, from declared defaults or from another column."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

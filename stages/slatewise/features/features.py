@@ -1,7 +1,5 @@
 """The features of one snapshot, wherever they come from."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple

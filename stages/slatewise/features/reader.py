@@ -4,8 +4,6 @@ Feast's client is Python that holds the GIL for tens of milliseconds, and it has
 of process it cannot delay the event loop, and it can be killed when it hangs.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import pickle
@@ -18,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event, Lock, Thread
-from typing import Any, TypeAlias
+from typing import Any
 
 from slatewise.contract.errors import ConfigError
 from slatewise.contract.settings.features import FeastSettings
@@ -35,7 +33,7 @@ _RESTART_S = 1.0
 
 _log = logging.getLogger("slatewise.features")
 
-_Job: TypeAlias = tuple[Future[Any], tuple[Any, ...], Callable[[Any], None] | None]
+type _Job = tuple[Future[Any], tuple[Any, ...], Callable[[Any], None] | None]
 
 
 class StoreError(Exception):

@@ -1,7 +1,5 @@
 """The process that holds Feast's client. `reader.Reader` starts it and describes the calls."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import socket

@@ -1,7 +1,5 @@
 """Reading a Feast repo. Only the reader's process imports this module, and with it Feast."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 import re

@@ -1,15 +1,13 @@
 """What a feature store offers, and the form in which its values travel."""
 
-from __future__ import annotations
-
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from slatewise.contract.columns import Column, Labels, Mask
 
-Kind: TypeAlias = Literal["number", "text", "vector"]
+Kind = Literal["number", "text", "vector"]
 
 NEVER = 2**32 - 1
 """The expiry of a value with no TTL."""

@@ -1,7 +1,5 @@
 """A Feast repo as a source of item and user features."""
 
-from __future__ import annotations
-
 from concurrent.futures import Future
 from contextlib import ExitStack
 from importlib.util import find_spec

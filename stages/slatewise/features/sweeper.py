@@ -1,7 +1,5 @@
 """Keeping the table of a catalogue's features fresh, with one sweep for all replicas."""
 
-from __future__ import annotations
-
 import fcntl
 import hashlib
 import logging

@@ -4,8 +4,6 @@ The file is a line of JSON, then one record for each row of the catalogue and a 
 missing values for row −1. It is replaced whole and never changed.
 """
 
-from __future__ import annotations
-
 import mmap
 import os
 from bisect import bisect_right

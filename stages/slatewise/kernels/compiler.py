@@ -1,7 +1,5 @@
 """Compiling with numba: the decorators, their cache, and the clock that kernels read."""
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import time
@@ -9,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -20,44 +18,42 @@ from numpy.typing import DTypeLike, NDArray
 
 from slatewise.contract.columns import frozen
 
-_F = TypeVar("_F", bound=Callable[..., Any])
-
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # The clock behind `time.monotonic_ns`, on macOS and on Linux.
 _CLOCK = getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC)
 
 
-def jit(function: _F) -> _F:
+def jit[F: Callable[..., Any]](function: F) -> F:
     """Compile a kernel, for Python or other kernels to call, and cache it on disk."""
     kernel = _compile(function, nogil=True, fastmath=False, forceinline=False, _nrt=True)
     try:
         kernel.enable_caching()
     except RuntimeError:
         _warn_of_no_cache()
-    return cast("_F", kernel)
+    return cast("F", kernel)
 
 
-def inner(function: _F, fastmath: Iterable[str] = ()) -> _F:
+def inner[F: Callable[..., Any]](function: F, fastmath: Iterable[str] = ()) -> F:
     """Compile a piece of an inner loop, which only compiled code may call.
 
     It counts no references, so passing it arrays is free. In return it may neither make an
     array nor return one.
     """
     options = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
-    return cast("_F", _compile(function, fastmath=set(fastmath), **options))
+    return cast("F", _compile(function, fastmath=set(fastmath), **options))
 
 
-def summing(function: _F) -> _F:
+def summing[F: Callable[..., Any]](function: F) -> F:
     """`inner`, with sums reordered so that they vectorise. NaN and infinity keep their meaning."""
     return inner(function, ("reassoc", "contract"))
 
 
-def template(function: _F) -> _F:
+def template[F: Callable[..., Any]](function: F) -> F:
     """Paste a function into each kernel that calls it, so that it can take functions as arguments.
 
     Passed to an ordinary kernel, a function is an address, and addresses cannot be cached.
     """
-    return cast("_F", _compile(function, inline="always"))
+    return cast("F", _compile(function, inline="always"))
 
 
 def packed(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:

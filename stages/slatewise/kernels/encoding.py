@@ -1,7 +1,5 @@
 """From the rules and labels of a request to the arrays that kernels read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

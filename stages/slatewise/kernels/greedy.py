@@ -7,11 +7,9 @@ contention, and a plain pass in memory order when most are. The contenders of a 
 listed first and refined in turn, as a branch on each bound would be mispredicted half of the time.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from time import monotonic_ns
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -26,8 +24,6 @@ from slatewise.kernels.compiler import expired, inner, jit, packed, template
 from slatewise.kernels.encoding import compile_rules, relaxed
 from slatewise.kernels.rules import COUNT, SIZE, Rules, commit, is_open, place, placed
 from slatewise.kernels.simd import BLOCK, highest
-
-_State = TypeVar("_State")
 
 _BATCH = 4
 """How many blocks have their contenders listed together."""
@@ -123,11 +119,11 @@ def _settle(selection: Selection, best: int) -> int:
 
 
 @template
-def drive(
+def drive[State](
     selection: Selection,
-    gain: Callable[[_State, int], tuple[float, bool]],
-    picked: Callable[[_State, int], bool],
-    state: _State,
+    gain: Callable[[State, int], tuple[float, bool]],
+    picked: Callable[[State, int], bool],
+    state: State,
 ) -> bool:
     """Pick the allowed item of highest gain until the slate is full. True if time ran out first.
 

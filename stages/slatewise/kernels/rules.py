@@ -5,8 +5,6 @@ that would leave nothing gives way, or ends the slate if it is hard. What is all
 on the picks so far, never on gains, so every plugin and `repair` agree about it.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -5,8 +5,6 @@ does not vectorise a masked maximum at all. Every product is summed in the same 
 vectors get equal gains and stay tied.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -7,8 +7,6 @@ A row holds the embedding, one spare entry, and then a column for each label tha
 An item with no vector or label gets a column of its own, so its cosine with any other is 0.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -5,8 +5,6 @@ swap at most. An item is offered to one lane only, and claims there what its lab
 under a cap, or distance from the other lanes. A rule that the slate breaks is never made worse.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

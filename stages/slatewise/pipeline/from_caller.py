@@ -1,7 +1,5 @@
 """The candidates of a `rerank` call: the caller's own, completed from what is stored."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The candidates of a `recommend` call: retrieved, given their features, and scored."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Sequence
 from time import monotonic_ns, time

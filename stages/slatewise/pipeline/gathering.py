@@ -1,10 +1,7 @@
 """The first half of a request: from its fields to eligible, scored candidates."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -20,15 +17,14 @@ from slatewise.pipeline.snapshot import Route, Snapshot
 from slatewise.pipeline.stages import Stages
 from slatewise.retrieval.queries import NO_ROWS
 
-_R = TypeVar("_R", bound=Request)
 _NOBODY = User(None, NO_ROWS, np.empty(0), {})
 
 
-class Gathering(ABC, Generic[_R]):
+class Gathering[R: Request](ABC):
     """One request on its way to re-ranking. It fills in `context`, `steps` and `missing`."""
 
     def __init__(
-        self, snapshot: Snapshot, route: Route, stages: Stages | None, request: _R, context: Context
+        self, snapshot: Snapshot, route: Route, stages: Stages | None, request: R, context: Context
     ) -> None:
         self.snapshot, self.route, self.stages = snapshot, route, stages
         self.request, self.context = request, context

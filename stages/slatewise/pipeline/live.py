@@ -1,7 +1,5 @@
 """Keeps a process on the newest release, with no pause in serving."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """The candidates that a re-rank call brings, as columns."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The pipeline as its callers see it, embedded or inside a replica."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import os
@@ -9,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from opentelemetry import trace
 
@@ -41,7 +39,6 @@ from slatewise.reranking.shadows import ShadowReport, Shadows
 from slatewise.reranking.step import Step
 from slatewise.workers.waiting import finished, run_blocking
 
-_R = TypeVar("_R", bound=Request)
 _log = logging.getLogger("slatewise")
 _PREPARE_S = 120
 _FEEDBACK_MS = 10_000
@@ -151,11 +148,11 @@ class Pipeline:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    async def _traced(
+    async def _traced[R: Request](
         self,
         call: str,
-        source: type[Gathering[_R]],
-        request: _R,
+        source: type[Gathering[R]],
+        request: R,
         queued_ms: float,
         record: bool,
         trial: Step | None = None,
@@ -170,10 +167,10 @@ class Pipeline:
         with TRACER.start_as_current_span(call) as span:
             return await self._decide(source, request, queued_ms, record, trial, span)
 
-    async def _decide(
+    async def _decide[R: Request](
         self,
-        source: type[Gathering[_R]],
-        request: _R,
+        source: type[Gathering[R]],
+        request: R,
         queued_ms: float,
         record: bool,
         trial: Step | None,
@@ -255,4 +252,4 @@ class Pipeline:
 
 def _items(slate: Candidates, ranked: Ranked) -> list[Item]:
     chances = [None] * len(slate) if ranked.propensities is None else ranked.propensities.tolist()
-    return list(map(Item, slate.ids, slate.scores.tolist(), chances, ranked.explored))
+    return list(map(Item, slate.ids, slate.scores.tolist(), chances, ranked.explored, strict=True))

@@ -4,8 +4,6 @@
 and a catalogue version. Files are written once and never changed; the highest N is live.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

@@ -1,10 +1,8 @@
 """One immutable version of everything that a request depends on."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from contextlib import ExitStack
-from typing import Literal, Self, TypeAlias
+from typing import Literal, Self
 
 import numpy as np
 
@@ -22,7 +20,7 @@ from slatewise.reranking.chain import Reranking
 from slatewise.retrieval import Retriever
 from slatewise.scoring import Scoring
 
-Part: TypeAlias = Literal["all", "retrieve", "score", "rerank"]
+Part = Literal["all", "retrieve", "score", "rerank"]
 """What a process runs: everything, or one deployment of the chained topology."""
 
 

@@ -4,8 +4,6 @@ A call carries row numbers, the versions that give them meaning, and the time le
 item vectors, which every replica maps for itself, and no clock readings.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from time import monotonic_ns

@@ -1,10 +1,8 @@
 """From the plain values that `slatewise.rerank` takes to the contract's types."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,7 +25,7 @@ from slatewise.contract.errors import InputError, describe
 from slatewise.contract.rules import AnyRule
 from slatewise.kernels import inner, jit, packed
 
-Items: TypeAlias = Candidates | Sequence[str | int] | ArrayLike
+type Items = Candidates | Sequence[str | int] | ArrayLike
 """Ids among the input, an array of vectors, or `Candidates`."""
 
 _NO_VECTORS = packed(np.empty((0, 0)), np.float32)
@@ -51,7 +49,7 @@ def candidates_of(
     """Check the caller's columns, copying none that is contiguous and of the right type."""
     try:
         values = np.asarray(scores, np.float64)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError("scores must be a list or array of numbers") from None
     if values.ndim != 1:
         raise InputError(f"scores must have one dimension, not the shape {values.shape}")
@@ -111,7 +109,7 @@ def _matrix(vectors: Any, n: int) -> Vectors:
                 vectors = [zeros if row is None else row for row in vectors]
             with np.errstate(over="ignore"):
                 vectors = np.asarray(vectors, np.float32, order="C")
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise InputError("vectors must be rows of numbers, all of one length") from None
     if vectors.ndim != 2 or len(vectors) != n:
         if n == vectors.size == 0:

@@ -1,7 +1,5 @@
 """A pipeline's re-ranking steps, run in order."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace

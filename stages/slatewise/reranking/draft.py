@@ -1,7 +1,5 @@
 """The slate as it stands between steps, and what is known about its probability."""
 
-from __future__ import annotations
-
 from copy import copy
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """`slatewise.rerank`: one plugin on the caller's arrays, with no service and no budget."""
 
-from __future__ import annotations
-
 import atexit
 import copy
 import secrets

@@ -1,7 +1,5 @@
 """Runs shadow steps behind the response, and measures them against the served slate."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """One re-ranking step: a plugin, held to its budget, with what stands in when it fails."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The rows that a pipeline may serve, in the forms that each source reads."""
 
-from __future__ import annotations
-
 from functools import cached_property
 
 import numpy as np

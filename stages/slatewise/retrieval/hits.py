@@ -5,10 +5,8 @@ rows by their scores, and ties go to the earlier row by themselves. The row is t
 function that reads only rows takes hits too.
 """
 
-from __future__ import annotations
-
 import math
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 import numpy as np
@@ -20,7 +18,7 @@ from numpy.typing import NDArray
 from slatewise.contract.columns import Floats, Rows, Vectors
 from slatewise.kernels import expired, inner, jit, summing
 
-Hits: TypeAlias = NDArray[np.int64]
+type Hits = NDArray[np.int64]
 
 _ROW = 0xFFFF_FFFF
 _LINE = 16

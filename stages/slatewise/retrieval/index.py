@@ -1,7 +1,5 @@
 """An inverted file, in which FAISS scans compressed unit vectors."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterator
 from copy import copy

@@ -8,8 +8,6 @@ filter that empties the nearest lists, widens the search by itself, where a fixe
 would lose recall. It costs O(lists · d).
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from slatewise.contract.columns import Rows, Vectors

@@ -1,7 +1,5 @@
 """What is asked of retrieval, what it answers, and the vector that stands for a request."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Merges the sources of candidates."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finds the items nearest to a vector, by the index or exactly, whichever is less work."""
 
-from __future__ import annotations
-
 from mmap import PAGESIZE
 from time import monotonic_ns
 

@@ -1,7 +1,5 @@
 """Calling a pipeline's scorer, and what stands in when it fails."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The checks that every plugin should pass, as tests that an author inherits."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """An installed plugin, hosted as in service, and generated requests to call it with."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Mapping, Sequence
 from itertools import cycle, islice

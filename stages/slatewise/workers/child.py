@@ -1,7 +1,5 @@
 """The program that a nursery and its workers run. A worker's part: set up, then answer calls."""
 
-from __future__ import annotations
-
 import faulthandler
 import os
 import pickle

@@ -4,8 +4,6 @@ Nothing waits for the call to end, so what a plugin reported before it hung is n
 is the other end.
 """
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import socket

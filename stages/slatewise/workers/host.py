@@ -1,7 +1,5 @@
 """The interface to a running plugin, and the host that runs it in the caller's own thread."""
 
-from __future__ import annotations
-
 import logging
 from abc import ABC, abstractmethod
 from time import monotonic_ns

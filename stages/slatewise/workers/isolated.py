@@ -1,7 +1,5 @@
 """The host that runs a plugin in worker processes, and so can hold it to any deadline."""
 
-from __future__ import annotations
-
 import os
 import weakref
 from time import monotonic_ns

@@ -1,7 +1,5 @@
 """The thread that does a plugin's slow work off the request's path: start, wait out, kill."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import select

@@ -4,8 +4,6 @@ A fork of it is ready in a tenth of the time of a new interpreter, so a plugin t
 takes little from its neighbours. It also inherits whatever a dead worker had started, and ends it.
 """
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import gc

@@ -1,7 +1,5 @@
 """Lends warm workers to calls, from any thread."""
 
-from __future__ import annotations
-
 import threading
 from concurrent.futures import Future
 from time import monotonic_ns

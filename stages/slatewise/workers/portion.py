@@ -1,7 +1,5 @@
 """The part of a request that a plugin is given: the same inline as in a worker."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,19 +1,17 @@
 """Finds plugins by their entry points, and checks them against the contract."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from functools import cache
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, NamedTuple, get_args
 
 from slatewise.contract.config import Config
 from slatewise.contract.errors import ConfigError, unknown
 from slatewise.contract.plugin import CONTRACT, Plugin, Reranker, Role, Scorer
 
-Kind: TypeAlias = Literal["reranker", "scorer"]
+Kind = Literal["reranker", "scorer"]
 
 BASES: dict[Kind, type[Plugin]] = {"reranker": Reranker, "scorer": Scorer}
 _METHODS = ("setup", "needs", "rerank", "score", "close")

@@ -1,7 +1,5 @@
 """In the service: passes a worker's output, logs and spans to this process's own handlers."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 from typing import Any

@@ -1,7 +1,5 @@
 """How a worker answers: JSON and raw floats on a socket, all of it checked again on arrival."""
 
-from __future__ import annotations
-
 import struct
 from typing import Any, NamedTuple
 
@@ -78,7 +76,7 @@ def decode(text: bytes, floats: bytes, n: int, k: int, scorer: bool) -> Reply:
         if scorer and kind == "slate":
             return Reply(GARBLED)
         return Reply(_answer(kind, rest, floats, n, k), int(took_ns))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return Reply(GARBLED)
 
 

@@ -3,8 +3,6 @@
 Only the service writes here, so the header may be a pickle.
 """
 
-from __future__ import annotations
-
 import mmap
 import os
 import pickle
@@ -14,7 +12,7 @@ import tempfile
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from time import monotonic_ns
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,11 +33,11 @@ _PIECE = 2**18
 """How many bytes are copied between looks at the clock."""
 _NO_RULES = pickle.dumps(())
 
-_Place: TypeAlias = tuple[tuple[int, ...], str, int]
+type _Place = tuple[tuple[int, ...], str, int]
 """An array's shape, type and offset."""
-Parent: TypeAlias = tuple[int, int, bool] | None
+type Parent = tuple[int, int, bool] | None
 """The trace id and span id of the step, and whether it is being recorded."""
-Request: TypeAlias = tuple[Candidates, Context, Overrides, str, Parent]
+type Request = tuple[Candidates, Context, Overrides, str, Parent]
 """A call as the worker reads it. The text is the path of the overrides in the request."""
 
 

@@ -1,14 +1,12 @@
 """Sets a plugin up and calls it. The same code runs inline and inside a worker."""
 
-from __future__ import annotations
-
 import copy
 import logging
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -20,7 +18,7 @@ from slatewise.contract.errors import ConfigError, RequestError, describe
 from slatewise.contract.plugin import Isolation, Needs, Plugin, Role
 from slatewise.workers.registry import Entry
 
-Overrides: TypeAlias = Mapping[str, Any] | None
+type Overrides = Mapping[str, Any] | None
 
 _TEXT_END = 4000
 

@@ -4,11 +4,8 @@ The pipeline is written once, as coroutines. Under `run_blocking` these waits bl
 instead of suspending, so the same code serves callers that have no loop.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
-import ctypes
 import os
 import select
 import sys
@@ -17,15 +14,12 @@ import time
 from collections.abc import Callable, Coroutine
 from concurrent import futures
 from time import monotonic_ns
-from typing import Any, TypeVar
+from typing import Any
 
 from slatewise.contract.context import NS_PER_MS
 
-_T = TypeVar("_T")
 _LONGEST_MS = 2**31 - 1
 _NAP_NS = 50_000
-_TFD_TIMER_ABSTIME = 1
-_libc = ctypes.PyDLL(None) if sys.platform == "linux" else None
 
 
 class _Thread(threading.local):
@@ -35,7 +29,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-def run_blocking(coroutine: Coroutine[Any, Any, _T]) -> _T:
+def run_blocking[T](coroutine: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine whose only waits are this module's, even from inside a running loop."""
     before, _thread.blocking = _thread.blocking, True
     try:
@@ -180,12 +174,14 @@ class _Alarm:
             self._timer = self.loop.call_later(whole_ms / 1000, self._set)
 
     def _set_exactly(self) -> bool:
-        if _libc is None:
+        if sys.platform != "linux":
             return False
-        self._descriptor = _libc.timerfd_create(time.CLOCK_MONOTONIC, os.O_CLOEXEC)
-        if self._descriptor < 0:
+        try:
+            self._descriptor = os.timerfd_create(time.CLOCK_MONOTONIC)
+        except OSError:  # out of descriptors
             return False
-        once = (ctypes.c_long * 4)(0, 0, *divmod(self._deadline_ns, 10**9))
-        _libc.timerfd_settime(self._descriptor, _TFD_TIMER_ABSTIME, once, None)
+        os.timerfd_settime_ns(
+            self._descriptor, flags=os.TFD_TIMER_ABSTIME, initial=self._deadline_ns
+        )
         self.loop.add_reader(self._descriptor, self.ring)
         return True

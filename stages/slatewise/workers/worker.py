@@ -1,7 +1,5 @@
 """The service's handle on one worker process."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import io

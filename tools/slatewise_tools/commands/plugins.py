@@ -61,7 +61,7 @@ def check_plugin(
 
     try:
         given = dict(yaml.safe_load(params))
-    except (yaml.YAMLError, TypeError, ValueError):
+    except yaml.YAMLError, TypeError, ValueError:
         raise InputError("--params takes a mapping, such as '{diversity: 0.5}'") from None
     kinds = {e.kind for kind in registry.BASES for e in registry.installed(kind) if e.name == name}
     kind: registry.Kind = "scorer" if scorer or kinds == {"scorer"} else "reranker"

@@ -7,8 +7,6 @@
 E[w·q] is over all that the log might have shown, and so is the model's value for the target.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Chooses how the log can speak for a target, and says what it finds or why it cannot."""
 
-from __future__ import annotations
-
 import textwrap
 from collections import Counter
 from contextlib import ExitStack

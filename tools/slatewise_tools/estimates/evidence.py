@@ -1,7 +1,5 @@
 """Weighed slates, and whether they can bear an estimate."""
 
-from __future__ import annotations
-
 from array import array
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The part of the log that one policy served, and what its clicks say without any replay."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import NamedTuple

@@ -1,12 +1,9 @@
 """A pipeline as a policy: what it would show, and how likely, for a sampled request."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from contextlib import ExitStack
 from pathlib import Path
 from time import monotonic_ns
-from typing import TypeVar
 
 import numpy as np
 
@@ -28,7 +25,6 @@ from slatewise_tools.estimates.evidence import DeclinedError
 from slatewise_tools.log import Sample
 
 _BUDGET_MS = 2_000.0
-_P = TypeVar("_P", bound=PluginSettings)
 
 
 class UnusableError(Exception):
@@ -148,7 +144,7 @@ def _identity(kind: registry.Kind, settings: PluginSettings, base: Path, package
 
 
 def _unhurried(pipeline: PipelineSettings) -> PipelineSettings:
-    def eased(plugin: _P, **more: None) -> _P:
+    def eased[P: PluginSettings](plugin: P, **more: None) -> P:
         return plugin.model_copy(update={"budget_ms": _BUDGET_MS, "workers": 1, "spares": 0} | more)
 
     steps = tuple(eased(step, fallback=None) for step in pipeline.rerank if not step.shadow)

@@ -1,7 +1,5 @@
 """The ways to weigh a logged slate by how likely the target was to show it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

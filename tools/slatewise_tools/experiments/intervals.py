@@ -5,8 +5,6 @@ Sums and differences of statistics over the same list of users then get the righ
 a user counts towards one of them or towards both.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Compares the arms of an experiment."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime

@@ -1,7 +1,5 @@
 """What each user did in each arm, summed from the log."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

@@ -10,7 +10,7 @@ from slatewise_tools.experiments.intervals import Interval
 def table(rows: Sequence[Sequence[str]]) -> str:
     """Rows of cells, in aligned columns that never wrap."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("   ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
 
 
 def as_json(report: object) -> str:

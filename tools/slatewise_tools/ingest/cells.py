@@ -1,7 +1,5 @@
 """Turns columns of text into numbers, dates, labels and vectors, or says why it cannot."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import duckdb

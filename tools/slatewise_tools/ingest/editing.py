@@ -1,7 +1,5 @@
 """Small changes to a live catalogue. Each is a new version that shares the other files."""
 
-from __future__ import annotations
-
 import shutil
 from bisect import bisect_left
 from collections.abc import Callable, Sequence

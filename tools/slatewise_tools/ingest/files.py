@@ -3,8 +3,6 @@
 Columns go by position, so no name from a file ever stands in a query.
 """
 
-from __future__ import annotations
-
 import csv
 import glob
 import io

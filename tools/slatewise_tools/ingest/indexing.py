@@ -1,7 +1,5 @@
 """Builds the index, and tunes it until its recall, as measured, is high enough."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Learns vectors from interactions by alternating least squares."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Which column of a file plays which part."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What the user may say about the files, and what ingest says back."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Reads items, users and interactions, and counts every row that it drops."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """From the user's files to a catalogue and a config."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Moves ids and text between Arrow's arrays and the catalogue's columns."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -40,7 +38,7 @@ def labels_of(flat: pa.Array, lengths: Rows) -> Labels:
     """Encode `flat`, which holds each item's values in turn, `lengths` of them."""
     values = pc.unique(flat)
     values = values.take(pc.sort_indices(values))
-    codes = np.full((len(lengths), max(lengths.max(), 1)), -1, np.int32)
+    codes = np.full((len(lengths), lengths.max(initial=1)), -1, np.int32)
     codes[np.arange(codes.shape[1]) < lengths[:, None]] = pc.index_in(flat, values).to_numpy()
     return Labels(codes, texts_of(values))
 

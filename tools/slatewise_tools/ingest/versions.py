@@ -1,7 +1,5 @@
 """Writes a new version of a catalogue, so that a crash at any point leaves the others whole."""
 
-from __future__ import annotations
-
 import fcntl
 import os
 import secrets

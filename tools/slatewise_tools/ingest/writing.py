@@ -1,7 +1,5 @@
 """Writes a whole catalogue from arrays and columns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Serves simulated users, day by day, through a real pipeline with a state folder of its own."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field

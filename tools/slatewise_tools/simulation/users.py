@@ -7,8 +7,6 @@ The pipeline is told a user's vector. Their taste differs from it, and items hav
 no vector shows, so scores are informative but never the whole truth.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Logged impressions, as the model would have seen them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple

@@ -5,8 +5,6 @@ curve runs on straight where the log has no data, and all are drawn to 0, so tha
 evidence has no say. The score's curve may only rise.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """The requests that a sweep re-ranks: a catalogue's users, or samples of the log."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Where things go in the report's charts. The template draws them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import NamedTuple

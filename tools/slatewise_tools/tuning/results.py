@@ -1,10 +1,8 @@
 """What a sweep found: the contents of `results.json`."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel
@@ -14,7 +12,7 @@ from slatewise.contract.columns import Floats, Rows
 from slatewise_tools.experiments.intervals import ratio
 from slatewise_tools.tuning.sweep import Setting
 
-Axis: TypeAlias = Literal["intra_list_diversity", "category_entropy"]
+Axis = Literal["intra_list_diversity", "category_entropy"]
 
 MEANS = ("relevance_lost", "intra_list_diversity", "category_entropy", "ndcg", "recall")
 NEARLY_FREE = 5

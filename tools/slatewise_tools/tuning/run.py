@@ -1,7 +1,5 @@
 """From a config to a report, its figures and an experiment."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path

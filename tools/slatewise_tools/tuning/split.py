@@ -1,7 +1,5 @@
 """A catalogue as it stood at an earlier time, and what each user went on to like."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Re-ranks every case under every setting, and measures each slate."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The config file: what it may say, and how it is read."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self

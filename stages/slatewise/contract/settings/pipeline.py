@@ -1,7 +1,5 @@
 """The keys of one pipeline."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
