@@ -45,6 +45,12 @@ def test_a_plugin_that_cannot_be_served_stops_the_start_and_leaves_no_process(ke
     assert set(psutil.Process().children()) <= before
 
 
+def test_a_fault_of_the_host_itself_stops_the_start_instead_of_hanging_it(monkeypatch):
+    monkeypatch.delattr("mmap.mmap")
+    with pytest.raises(ConfigError, match="could not start its workers: AttributeError"):
+        hosting()
+
+
 def test_a_name_that_two_packages_declare_is_refused(tmp_path):
     for package in ("one", "other"):
         declare(tmp_path, package, "[slatewise.rerankers]\ntwice = unruly:Reverse\n")

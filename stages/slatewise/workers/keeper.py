@@ -89,7 +89,9 @@ class Keeper:
                 self._replenish()
                 self._wait()
                 self._review()
-            except Exception:  # such as from a log handler; the workers still need keeping
+            except Exception as error:  # such as from a log handler; workers still need keeping
+                if not self.ready.done():
+                    self._failed_to_start(f"could not start its workers: {error!r}")
                 log.exception("the keeper of plugin %r failed", self._spec.entry.name)
                 sleep(_LONGEST_STEP_S)
         try:

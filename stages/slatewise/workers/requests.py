@@ -3,6 +3,8 @@
 Only the service writes here, so the header may be a pickle.
 """
 
+import ctypes
+import io
 import mmap
 import os
 import pickle
@@ -31,6 +33,7 @@ _ALIGNMENT = 64
 _FIRST_SIZE = 2**20
 _PIECE = 2**18
 """How many bytes are copied between looks at the clock."""
+_MFD_CLOEXEC = 1
 _NO_RULES = pickle.dumps(())
 
 type _Place = tuple[tuple[int, ...], str, int]
@@ -45,10 +48,7 @@ class Segment:
     """The memory through which one worker gets its requests. It has no name to leave behind."""
 
     def __init__(self) -> None:
-        if sys.platform == "linux":
-            self.file = os.fdopen(os.memfd_create("slatewise"), "r+b", buffering=0)
-        else:
-            self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        self.file = _nameless_file()
         self._map = self._mapped(_FIRST_SIZE)
         self._end, self._deadline_ns = 0, NO_DEADLINE
         self._rules: tuple[tuple[Rule, ...], bytes] = ((), _NO_RULES)
@@ -174,3 +174,13 @@ class _Values(Sequence[str]):
 
     def __getitem__(self, position: Any) -> Any:
         return self._values[position]
+
+
+def _nameless_file() -> io.FileIO:
+    if sys.platform != "linux":
+        return tempfile.TemporaryFile(buffering=0)
+    # The standalone builds of Python, which uv installs, have no `os.memfd_create`.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"slatewise", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(code := ctypes.get_errno(), os.strerror(code))
+    return io.FileIO(descriptor, "r+")
