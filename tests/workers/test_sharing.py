@@ -84,6 +84,20 @@ def test_a_burst_reuses_a_worker_whose_caller_has_yet_to_wake(host, drive):
 
 
 @loops
+def test_a_queued_call_is_sent_as_soon_as_a_worker_is_free_however_long_the_burst(host, drive):
+    async def after(seconds):
+        time.sleep(seconds)
+        return await host.call(SIX, within(AMPLE_MS))
+
+    async def burst():
+        # The second call's own turn comes only after its deadline.
+        queued = host.call(SIX, within(600))
+        return await asyncio.gather(_nap(host, 0.05), queued, after(0.3), after(0.6))
+
+    assert [answer.outcome for answer in drive(burst())] == ["ok"] * 4
+
+
+@loops
 def test_cancelled_calls_neither_lose_nor_confuse_the_worker(host, drive):
     async def cancelling():
         for turns in range(1, 9):

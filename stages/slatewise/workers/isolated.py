@@ -2,6 +2,9 @@
 
 import os
 import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from time import monotonic_ns
 
 from opentelemetry import trace
@@ -29,6 +32,15 @@ _FORKED = Answer("error", None, "its workers belong to another process; start it
 _LEAST_RETURN_NS = 250_000
 _PROMPT_NS = 150_000
 """An answer this near costs about as much to poll for as to sleep and be woken for."""
+
+
+@dataclass(slots=True)
+class _Flight:
+    """A request that a worker has."""
+
+    sent: int
+    watch: Watch
+    reply: replies.Reply | None = None
 
 
 class IsolatedHost(Host):
@@ -61,24 +73,40 @@ class IsolatedHost(Host):
         began, deadline = monotonic_ns(), context.deadline_ns
         if refusal := self._refusal(began, deadline):
             return refusal
-        given = portions(self.info.needs, candidates, context)
-        worker = self._pool.take() or await self._next_free(deadline)
-        if worker is None:
-            if self._keeper.stalled:
-                self._breaker.failed(began)
-            return _NO_WORKER
-        try:
+        given, parent = portions(self.info.needs, candidates, context), _parent()
+        flight: _Flight | None = None
+
+        def send(worker: Worker) -> None:
+            nonlocal flight
             header = worker.segment.write_request(
-                given, context, _workers_deadline(deadline), overrides, under, _parent()
+                given, context, _workers_deadline(deadline), overrides, under, parent
             )
             if monotonic_ns() >= deadline:
                 raise TimeoutError
-        except BaseException as error:
-            self._pool.give(worker)
-            if isinstance(error, TimeoutError):
-                return _UNSENT
-            raise
-        return await self._exchange(worker, header, len(candidates), context)
+            flight = self._launch(worker, header, len(candidates), context.k)
+
+        def send_early(worker: Worker) -> bool:
+            with suppress(Exception):  # it is met again in the call's own turn
+                send(worker)
+            return flight is not None
+
+        try:
+            if worker := self._pool.take() or await self._next_free(deadline, send_early):
+                try:
+                    send(worker)
+                except BaseException as error:
+                    self._pool.give(worker)
+                    if isinstance(error, TimeoutError):
+                        return _UNSENT
+                    raise
+            if flight:
+                return await self._answer(flight, deadline)
+        finally:
+            if flight:
+                flight.watch.end()
+        if self._keeper.stalled:
+            self._breaker.failed(began)
+        return _NO_WORKER
 
     def close(self) -> None:
         if os.getpid() == self._pid:
@@ -94,19 +122,16 @@ class IsolatedHost(Host):
             return NO_TIME
         return None if self._breaker.admits() else BREAKER_OPEN
 
-    async def _next_free(self, deadline: int) -> Worker | None:
+    async def _next_free(self, deadline: int, use: Callable[[Worker], bool]) -> Worker | None:
         # In a burst, workers that have long answered are held by calls that await their turn on
         # this very loop. Collecting those answers now frees them.
         for watch in self._watches.copy().values():
             watch.hurry()
-        return await self._pool.wait(deadline)
+        return await self._pool.wait(deadline, use)
 
-    async def _exchange(
-        self, worker: Worker, header: tuple[int, int], n: int, context: Context
-    ) -> Answer:
-        """Send the request. However the wait ends, the worker goes to the pool or the keeper."""
-        sent, k = monotonic_ns(), context.k
-        reply = None
+    def _launch(self, worker: Worker, header: tuple[int, int], n: int, k: int) -> _Flight:
+        """Send the request. However its watch ends, the worker goes to the pool or the keeper."""
+        sent = monotonic_ns()
 
         def read() -> replies.Reply | None:
             if worker.fault or not worker.message:
@@ -117,10 +142,10 @@ class IsolatedHost(Host):
             return found
 
         def hand_over() -> None:
-            nonlocal reply
             del self._watches[worker]
             self._prompt = monotonic_ns() - sent < _PROMPT_NS
-            if (reply := read()) is None:
+            flight.reply = reply = read()
+            if reply is None:
                 self._keeper.adopt(worker, sent + self._budget_ns, lambda: self._late(read(), sent))
             elif worker.fault:
                 self._keeper.adopt(worker, sent, lambda: None)
@@ -129,14 +154,18 @@ class IsolatedHost(Host):
                 self._pool.give(worker)
 
         self._watches[worker] = watch = Watch(worker.channel.fileno(), worker.receive, hand_over)
+        flight = _Flight(sent, watch)
         worker.send(header)
-        awake = min(sent + _PROMPT_NS, context.deadline_ns) if self._prompt else 0
-        await watch.wait(context.deadline_ns, awake)
-        if reply is None:
+        return flight
+
+    async def _answer(self, flight: _Flight, deadline: int) -> Answer:
+        awake = min(flight.sent + _PROMPT_NS, deadline) if self._prompt else 0
+        await flight.watch.wait(deadline, awake)
+        if (reply := flight.reply) is None:
             return _LATE
         if isinstance(reply.answer, RequestError):
             raise reply.answer
-        return self._judge(reply.answer, sent)
+        return self._judge(reply.answer, flight.sent)
 
     def _late(self, reply: replies.Reply | None, sent: int) -> None:
         """Judge a call that its caller gave up on, by the plugin's own time and its whole budget.

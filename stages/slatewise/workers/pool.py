@@ -1,11 +1,20 @@
 """Lends warm workers to calls, from any thread."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 from time import monotonic_ns
 
 from slatewise.workers.waiting import finished
 from slatewise.workers.worker import Worker
+
+
+class _Turn(Future[Worker | None]):
+    """A call's place in the queue."""
+
+    def __init__(self, deadline_ns: int, use: Callable[[Worker], bool]) -> None:
+        super().__init__()
+        self.deadline_ns, self.use, self.thread = deadline_ns, use, threading.get_ident()
 
 
 class Pool:
@@ -19,20 +28,24 @@ class Pool:
         self._lock = threading.Lock()
         self._idle: list[Worker] = []
         self._spares: list[Worker] = []
-        self._waiting: dict[Future[Worker], int] = {}
+        self._waiting: dict[_Turn, None] = {}
 
     def take(self) -> Worker | None:
         """An idle worker: the one used last, whose caches are warmest."""
         with self._lock:
             return self._idle.pop() if self._idle else None
 
-    async def wait(self, deadline_ns: int) -> Worker | None:
-        """A worker, if one comes free by the deadline."""
-        turn: Future[Worker] = Future()
+    async def wait(self, deadline_ns: int, use: Callable[[Worker], bool]) -> Worker | None:
+        """A worker, if one comes free by the deadline and `use` has not taken it.
+
+        One that this thread gives back goes to `use` at once, which says whether it took it.
+        It would otherwise stand idle until the loop came round to the caller, after a whole burst.
+        """
+        turn = _Turn(deadline_ns, use)
         with self._lock:
             if self._idle:
                 return self._idle.pop()
-            self._waiting[turn] = deadline_ns
+            self._waiting[turn] = None
         try:
             await finished(turn, deadline_ns)
         except BaseException:
@@ -44,7 +57,11 @@ class Pool:
     def give(self, worker: Worker) -> None:
         """Take back a worker that is ready for another call."""
         with self._lock:
-            self._offer(worker)
+            turn = self._next_turn()
+            if turn is None or turn.thread != threading.get_ident():
+                self._lend(worker, turn)
+                return
+        turn.set_result(None if turn.use(worker) else worker)
 
     def add(self, worker: Worker) -> None:
         """Take in a newly started worker."""
@@ -77,7 +94,7 @@ class Pool:
             held, self._idle, self._spares = self._idle + self._spares, [], []
         return held
 
-    def _leave(self, turn: Future[Worker]) -> Worker | None:
+    def _leave(self, turn: _Turn) -> Worker | None:
         with self._lock:
             self._waiting.pop(turn, None)
         return turn.result() if turn.done() else None
@@ -85,17 +102,20 @@ class Pool:
     def _fill(self) -> None:
         while self._spares and self.serving < self._size:
             self.serving += 1
-            self._offer(self._spares.pop())
+            self._lend(self._spares.pop(), self._next_turn())
 
-    def _offer(self, worker: Worker) -> None:
-        if not self._size:
-            return
-        if not self._waiting:
+    def _lend(self, worker: Worker, turn: _Turn | None) -> None:
+        if turn:
+            turn.set_result(worker)
+        elif self._size:
             self._idle.append(worker)
-            return
+
+    def _next_turn(self) -> _Turn | None:
+        if not (self._size and self._waiting):
+            return None
         # Under overload the oldest call has no time left, and serving it would make all late.
         soonest = monotonic_ns() + 2 * self.usual_ns
-        timely = (turn for turn, deadline_ns in self._waiting.items() if deadline_ns > soonest)
+        timely = (turn for turn in self._waiting if turn.deadline_ns > soonest)
         turn = next(timely, None) or next(reversed(self._waiting))
         del self._waiting[turn]
-        turn.set_result(worker)
+        return turn

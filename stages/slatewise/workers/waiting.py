@@ -70,19 +70,22 @@ class Watch:
     is called exactly once, when the descriptor is no longer watched, however the wait ends.
     """
 
-    __slots__ = ("_alarm", "_descriptor", "_read", "_then")
+    __slots__ = ("_alarm", "_descriptor", "_read", "_then", "_thread")
 
     def __init__(self, descriptor: int, read: Callable[[], bool], then: Callable[[], None]) -> None:
         self._descriptor = descriptor
         self._read = read
         self._then: Callable[[], None] | None = then
         self._alarm: _Alarm | None = None
+        self._thread = threading.get_ident()
 
     async def wait(self, deadline_ns: int, awake_ns: int) -> None:
         """Return when the message is whole, or at the deadline after one last look for it.
 
         Until `awake_ns` the thread looks without sleeping.
         """
+        if not self._then:
+            return
         try:
             poll = select.poll()
             poll.register(self._descriptor, select.POLLIN)
@@ -97,18 +100,15 @@ class Watch:
             await alarm.rung
             self._look()
         finally:
-            self._end()
+            self.end()
 
     def hurry(self) -> None:
         """Look for the message now, if the wait is on this thread's loop, ahead of its turn."""
-        if (alarm := self._alarm) and alarm.thread == threading.get_ident():
+        if self._thread == threading.get_ident():
             self._look()
 
-    def _look(self) -> None:
-        if self._alarm and self._read():
-            self._end()
-
-    def _end(self) -> None:
+    def end(self) -> None:
+        """Stop watching, if that has not happened yet."""
         if alarm := self._alarm:
             self._alarm = None
             alarm.loop.remove_reader(self._descriptor)
@@ -116,6 +116,10 @@ class Watch:
         if then := self._then:
             self._then = None
             then()
+
+    def _look(self) -> None:
+        if self._then and self._read():
+            self.end()
 
     def _block(self, poll: select.poll, deadline_ns: int) -> None:
         while True:
