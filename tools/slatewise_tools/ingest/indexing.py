@@ -10,6 +10,7 @@ from slatewise.contract.context import NO_DEADLINE
 from slatewise.retrieval.hits import best, unpacked
 from slatewise.retrieval.index import COUNTS, FILE, Index, shortlist
 from slatewise.retrieval.lists import chances
+from slatewise_tools.ingest.tables import return_memory
 from slatewise_tools.ingest.versions import Draft
 
 RECALL = 0.95
@@ -19,6 +20,7 @@ _EXACT_UP_TO = 1_000_000
 """Numbers in all vectors: up to here exact search is as quick as an index."""
 _CHECKED_COUNTS = (100, 500, 2_000)
 _QUERIES = 96
+_BATCH = 4
 _CHUNK = 16_384
 _ARRAYS = ("lists", "sizes", "means", "spreads", "longest", "tuning")
 
@@ -29,15 +31,16 @@ def lengths_of(vectors: Vectors) -> Vectors:
     return np.where(lengths > 0, lengths, 1)
 
 
-def save_index(
-    draft: Draft, vectors: Vectors, user_vectors: Vectors, progress: Callable[[str], object]
-) -> None:
+def save_index(draft: Draft, progress: Callable[[str], object]) -> None:
     """Add an index to the draft, unless exact search is as quick or no index is accurate enough."""
+    return_memory()
+    vectors, user_vectors = (draft.load(f"{table}.vectors")[:-1] for table in ("items", "users"))
     rows = np.flatnonzero(vectors.any(axis=1))
     if len(rows) * vectors.shape[1] <= _EXACT_UP_TO or len(rows) < 2 * _CHECKED_COUNTS[-1]:
         return
     progress(f"Clustering {len(rows):,} vectors")
     build = _Build(vectors, rows)
+    return_memory()
     progress("Tuning the index")
     tuning, checking = build.queries(user_vectors), build.queries(user_vectors)
     tuned = [(cosine, build.tuning(queries, cosine)) for cosine, queries in tuning]
@@ -50,10 +53,12 @@ def save_index(
     for codes, care in (("8bit", 1), ("8bit", 2), ("fp16", 2), ("fp16", 20)):
         draft.drop(FILE)
         build.write(str(draft.folder / FILE), codes)
+        return_memory()
         draft.save("index.tuning", np.stack((missed / care, drops), axis=2))
         names = ("items.lengths", *(f"index.{name}" for name in _ARRAYS))
         index = Index(draft.folder, {name: draft.load(name) for name in names})
         recalls = np.min([build.recalls(index, *kind) for kind in checking], axis=0)
+        del index
         if recalls.min() >= RECALL:
             draft.record(FILE)
             draft.manifest.recall = dict(zip(_CHECKED_COUNTS, recalls.tolist(), strict=True))
@@ -83,10 +88,9 @@ class _Build:
         self.means = np.zeros((2, count, dimension), np.float32)
         self.spreads = np.ones((2, count), np.float32)
         self.longest = np.zeros(count, np.float32)
-        by_list = np.split(np.argsort(self.lists, kind="stable"), self.sizes.cumsum())
-        for at in np.flatnonzero(self.sizes):
-            self.longest[at] = self._lengths[by_list[at]].max()
-            for kind, members in enumerate((vectors[by_list[at]], self._units(by_list[at]))):
+        for at, listed in self._by_list():
+            self.longest[at] = self._lengths[listed].max()
+            for kind, members in enumerate((vectors[listed], self._units(listed))):
                 self.means[kind, at] = members.mean(axis=0)
                 spread = np.sqrt(members.var(axis=0).mean())
                 self.spreads[kind, at] = max(spread, 1e-4 * abs(members).max())
@@ -102,9 +106,10 @@ class _Build:
             centres, dimension, len(self.sizes), kind, faiss.METRIC_INNER_PRODUCT, False
         )
         index.train(self._units(self._sample))
-        for chunk in self._chunks():
-            arrays = self._units(chunk), chunk, self.lists[chunk].astype(np.int64)
-            index.add_core(len(chunk), *map(faiss.swig_ptr, arrays))
+        for at, listed in self._by_list():  # whole, as a list that grew would hold spare room
+            arrays = listed, index.sq.compute_codes(self._units(listed))
+            index.invlists.add_entries(at, len(listed), *map(faiss.swig_ptr, arrays))
+        index.ntotal = len(self._rows)
         faiss.write_index(index, path)
 
     def queries(self, user_vectors: Vectors) -> list[tuple[bool, Vectors]]:
@@ -154,13 +159,19 @@ class _Build:
     ) -> Iterator[tuple[Vectors, Vectors, Rows]]:
         """Each query, its score for every row, and its best rows in order."""
         count, missing = min(count, len(self._rows)), np.flatnonzero(self.lists == len(self.sizes))
-        for batch in np.array_split(queries, len(queries) // 8):
-            for unit, scores in zip(batch, batch @ self._vectors.T, strict=True):
+        room = np.empty((_BATCH, len(self._vectors)), np.float32)
+        for batch in np.split(queries, len(queries) // _BATCH):
+            for unit, scores in zip(batch, np.matmul(batch, self._vectors.T, room), strict=True):
                 if cosine:
                     scores /= self._lengths
                 scores[missing] = -np.inf
                 top = scores.argpartition(-count)[-count:]
                 yield unit, scores, top[scores[top].argsort()[::-1]]
+
+    def _by_list(self) -> list[tuple[int, Rows]]:
+        """The number and the rows of each list that has any."""
+        parts = np.split(np.argsort(self.lists, kind="stable"), self.sizes.cumsum())
+        return [(at, rows) for at, rows in enumerate(parts[:-1]) if len(rows)]
 
     def _chunks(self) -> list[Rows]:
         return np.array_split(self._rows, -(-len(self._rows) // _CHUNK))

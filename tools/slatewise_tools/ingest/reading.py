@@ -19,7 +19,7 @@ from slatewise_tools.ingest import names
 from slatewise_tools.ingest.cells import Cells, vector_sql
 from slatewise_tools.ingest.files import File
 from slatewise_tools.ingest.options import FileReport, Reading
-from slatewise_tools.ingest.tables import keys_from, strings_of
+from slatewise_tools.ingest.tables import keys_from, return_memory, strings_of
 from slatewise_tools.ingest.writing import RESERVED, checked_vectors
 
 _BATCH = 8_192
@@ -175,7 +175,7 @@ class _Table:
         """Free the cells, to make room for vectors. Returns the positions of the kept rows."""
         rows = self._rows()
         self.db.execute("drop table kept")
-        pa.default_memory_pool().release_unused()
+        return_memory()
         return rows
 
     def vectors(self, keys: Keys, kept: Rows) -> Vectors | None:

@@ -16,7 +16,7 @@ from slatewise_tools.ingest.options import FileReport, Reading
 from slatewise_tools.ingest.reading import read_entities, read_interactions
 from slatewise_tools.ingest.tables import padded
 from slatewise_tools.ingest.versions import write_atomically
-from slatewise_tools.ingest.writing import write_catalog
+from slatewise_tools.ingest.writing import Contents, Table, write_from
 
 CONFIG_NAME = "slatewise.yaml"
 _CONFIG = """\
@@ -68,44 +68,40 @@ def ingest(
     out, reading = Path(out), Reading(**options)
     if user_vectors and not users:
         raise InputError("--user-vectors needs --users, whose rows say whose vectors they are")
-    progress(f"Reading {items}")
-    keys, matrix, attributes, report = read_entities(
-        Path(items), names.ITEMS, reading, item_columns, vectors
-    )
-    files, events, model = {"items": report}, None, None
-    user_keys, user_matrix, features = keys_of(()), None, dict[str, Column]()
-    if users:
-        progress(f"Reading {users}")
-        user_keys, user_matrix, features, files["users"] = read_entities(
-            Path(users), names.USERS, reading, user_columns, user_vectors
+    files, notes = dict[str, FileReport](), list[str]()
+
+    def read() -> Contents:
+        progress(f"Reading {items}")
+        keys, matrix, attributes, files["items"] = read_entities(
+            Path(items), names.ITEMS, reading, item_columns, vectors
         )
-    if interactions:
-        progress(f"Reading {interactions}")
-        events, user_keys, files["interactions"] = read_interactions(
-            Path(interactions), reading, interaction_columns, keys, user_keys
-        )
-        features = {name: padded(column, len(user_keys)) for name, column in features.items()}
-        if user_matrix is not None:
-            user_matrix = np.pad(user_matrix, ((0, len(user_keys) - len(user_matrix)), (0, 0)))
-    origin = "given"
-    if matrix is None and events and user_matrix is None:
-        origin = "learnt from the interactions"
-        matrix, user_matrix, model = learn_vectors(
-            events, len(user_keys), len(keys), dimension, progress=progress
-        )
-    version = write_catalog(
-        out,
-        keys,
-        matrix,
-        attributes,
-        user_ids=user_keys,
-        user_vectors=user_matrix,
-        user_features=features,
-        interactions=events,
-        model=model,
-        progress=progress,
-    )
-    notes = [_about_vectors(matrix, origin), _about_index(out, version)]
+        events, model = None, None
+        user_keys, user_matrix, features = keys_of(()), None, dict[str, Column]()
+        if users:
+            progress(f"Reading {users}")
+            user_keys, user_matrix, features, files["users"] = read_entities(
+                Path(users), names.USERS, reading, user_columns, user_vectors
+            )
+        if interactions:
+            progress(f"Reading {interactions}")
+            events, user_keys, files["interactions"] = read_interactions(
+                Path(interactions), reading, interaction_columns, keys, user_keys
+            )
+            features = {name: padded(column, len(user_keys)) for name, column in features.items()}
+            if user_matrix is not None:
+                user_matrix = np.pad(user_matrix, ((0, len(user_keys) - len(user_matrix)), (0, 0)))
+        origin = "given"
+        if matrix is None and events and user_matrix is None:
+            origin = "learnt from the interactions"
+            matrix, user_matrix, model = learn_vectors(
+                events, len(user_keys), len(keys), dimension, progress=progress
+            )
+        notes.append(_about_vectors(matrix, origin))
+        tables = Table.of(keys, matrix, attributes), Table.of(user_keys, user_matrix, features)
+        return Contents(*tables, events, model)
+
+    version = write_from(out, read, progress)
+    notes.append(_about_index(out, version))
     if (config := out / CONFIG_NAME).exists():
         notes.append(f"Wrote version {version}. To serve it: slatewise publish {config}")
     else:

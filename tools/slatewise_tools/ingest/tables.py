@@ -49,3 +49,9 @@ def padded(column: Column, length: int) -> Column:
     if isinstance(column, Labels):
         return Labels(np.pad(column.codes, (extra, (0, 0)), constant_values=-1), column.values)
     return np.pad(column, extra, constant_values=np.nan)
+
+
+def return_memory() -> None:
+    """Have Arrow's allocator and C's give back what they hold free, before the next large step."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,30 @@ _NO_INTERACTIONS = Interactions(np.empty(0, int), np.empty(0, int), np.empty(0),
 Columns = Mapping[str, Column | Sequence[Value]]
 
 
+class Table(NamedTuple):
+    """Items or users."""
+
+    keys: Keys
+    vectors: Vectors
+    columns: Columns
+
+    @classmethod
+    def of(
+        cls, ids: Keys | Sequence[str], vectors: ArrayLike | None, columns: Columns | None
+    ) -> Self:
+        keys = _keys(ids)
+        return cls(keys, checked_vectors(vectors, keys), columns or {})
+
+
+class Contents(NamedTuple):
+    """All that a catalogue is made from."""
+
+    items: Table
+    users: Table
+    interactions: Interactions | None
+    model: storage.Model | None
+
+
 def write_catalog(
     root: str | Path,
     ids: Keys | Sequence[str],
@@ -50,28 +74,23 @@ def write_catalog(
     Items and users keep the order given, and `interactions` refers to them by position. A vector
     of zeros is a missing one. `model` says how the vectors were learnt, if by `learn_vectors`.
     """
-    root, keys, user_keys = Path(root), _keys(ids), _keys(user_ids)
-    if not len(keys):
-        raise InputError("a catalogue needs at least one item")
-    item_matrix, user_matrix = (
-        checked_vectors(vectors, keys),
-        checked_vectors(user_vectors, user_keys),
-    )
-    if user_matrix.shape[1] not in (0, item_matrix.shape[1]):
-        raise InputError(
-            f"users' vectors have {user_matrix.shape[1]} numbers and items' {item_matrix.shape[1]}"
-        )
-    if reserved := sorted(set(attributes or ()) & set(RESERVED)):
-        raise InputError(f"the attribute name {reserved[0]!r} is reserved; choose another")
+    items = Table.of(ids, vectors, attributes)
+    users = Table.of(user_ids, user_vectors, user_features)
+    return write_from(Path(root), lambda: Contents(items, users, interactions, model), progress)
+
+
+def write_from(root: Path, read: Callable[[], Contents], progress: Callable[[str], object]) -> str:
+    """As `write_catalog`. What `read` returns is let go before indexing, which maps the files."""
+    contents = read()
+    _check(contents)
     with locked(root):
-        progress(f"Writing {len(keys):,} items and {len(user_keys):,} users")
+        progress(
+            f"Writing {len(contents.items.keys):,} items and {len(contents.users.keys):,} users"
+        )
         draft = Draft(root)
-        _save_table(draft, "items", keys, item_matrix, attributes or {})
-        _save_table(draft, "users", user_keys, user_matrix, user_features or {})
-        _save_history(draft, interactions or _NO_INTERACTIONS, len(user_keys), len(keys))
-        draft.manifest.model = model
-        draft.save("items.lengths", lengths_of(item_matrix), 1)
-        save_index(draft, item_matrix, user_matrix, progress)
+        _save(draft, contents)
+        del contents
+        save_index(draft, progress)
         draft.save_blocks(_blocked_before(root))
         point_to(root, version := draft.finish())
     return version
@@ -90,6 +109,24 @@ def checked_vectors(vectors: ArrayLike | None, keys: Keys) -> Vectors:
     if len(bad := np.flatnonzero(~np.isfinite(np.einsum("ij,ij->i", matrix, matrix)))):
         raise InputError(f"the vector of {keys[bad[0]].decode()!r} holds NaN or a huge number")
     return matrix
+
+
+def _check(contents: Contents) -> None:
+    items, users = contents.items, contents.users
+    if not len(items.keys):
+        raise InputError("a catalogue needs at least one item")
+    if (width := users.vectors.shape[1]) not in (0, items.vectors.shape[1]):
+        raise InputError(f"users' vectors have {width} numbers and items' {items.vectors.shape[1]}")
+    if reserved := sorted(set(items.columns) & set(RESERVED)):
+        raise InputError(f"the attribute name {reserved[0]!r} is reserved; choose another")
+
+
+def _save(draft: Draft, contents: Contents) -> None:
+    items, users, interactions, draft.manifest.model = contents
+    _save_table(draft, "items", *items)
+    _save_table(draft, "users", *users)
+    _save_history(draft, interactions or _NO_INTERACTIONS, len(users.keys), len(items.keys))
+    draft.save("items.lengths", lengths_of(items.vectors), 1)
 
 
 def _blocked_before(root: Path) -> Keys:
