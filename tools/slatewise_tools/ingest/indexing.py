@@ -20,7 +20,7 @@ _EXACT_UP_TO = 1_000_000
 """Numbers in all vectors: up to here exact search is as quick as an index."""
 _CHECKED_COUNTS = (100, 500, 2_000)
 _QUERIES = 96
-_BATCH = 4
+_BATCH = 2
 _CHUNK = 16_384
 _ARRAYS = ("lists", "sizes", "means", "spreads", "longest", "tuning")
 
