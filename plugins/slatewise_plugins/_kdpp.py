@@ -23,6 +23,8 @@ SPANNED = 1e-10
 _RESOLVED = 1e-8
 # Odds of e³⁰ to 1 are certainty.
 _CERTAIN = 30.0
+# A round of proposals falls short less than once in twenty times.
+_MOST_ROUNDS = 30
 
 
 class Spectrum(NamedTuple):
@@ -30,7 +32,7 @@ class Spectrum(NamedTuple):
 
     log_values: Floats
     vectors: Callable[[Rows], Floats]
-    """The eigenvectors at these ascending positions, as rows."""
+    """The eigenvectors at these ascending positions, as columns."""
 
 
 def spectrum(units: Floats, log_weights: Floats, k: int) -> Spectrum | None:
@@ -62,7 +64,7 @@ def spectrum(units: Floats, log_weights: Floats, k: int) -> Spectrum | None:
         found[1:] = lapack.dormqr(
             "L", "N", reflectors[1:, :-1], scales, found[1:], 64 * len(chosen)
         )[0]
-        return np.asarray((found / np.sqrt(values[chosen])).T @ weighted.T if dual else found.T)
+        return np.asarray(weighted @ (found / np.sqrt(values[chosen])) if dual else found)
 
     return Spectrum(_logs(values, top), vectors)
 
@@ -95,12 +97,12 @@ def graded_spectrum(
         columns[-1][alive] = parts[alive] * np.exp((log_weights[alive] - gains[-1]) / 2)
         residuals -= parts**2
     if not gains:
-        return Spectrum(np.empty(0), lambda _: np.empty((0, len(units))))
+        return Spectrum(np.empty(0), lambda _: np.empty((len(units), 0)))
     middle = gains[min(k, len(gains)) - 1]
     above = np.array(gains) - middle
     kept = np.minimum(above, _CERTAIN)
     _, singular, rows = np.linalg.svd(np.exp(kept / 2)[:, None] * columns, full_matrices=False)
-    return Spectrum(2 * np.log(singular) + middle + above - kept, rows.__getitem__)
+    return Spectrum(2 * np.log(singular) + middle + above - kept, lambda at: rows[at].T)
 
 
 @jit
@@ -150,55 +152,64 @@ def choose_eigenvalues(log_values: Floats, k: int, uniforms: Floats) -> tuple[Ro
     return chosen, sums[k, size]
 
 
-@summing
-def _draw(weights: Floats, uniform: float) -> int:
-    total = 0.0
-    for item in range(len(weights)):
-        total += weights[item]
-    mark, last = uniform * total, 0
-    for item in range(len(weights)):
-        if weights[item] > 0:
-            mark, last = mark - weights[item], item
-            if mark < 0:
-                break
-    return last
+def choose_items(columns: Floats, rng: np.random.Generator, deadline_ns: int) -> Rows | None:
+    """Draw one item for each of the orthonormal `columns`. None if late.
 
-
-@summing
-def _remove(rows: Floats, item: int, parts: Floats, weights: Floats) -> None:
-    """Reflect `rows` so that only the first has anything of `item`, and take that row's weight."""
-    length = 0.0
-    for row in range(len(rows)):
-        length += rows[row, item] ** 2
-    lead = rows[0, item] + math.copysign(math.sqrt(length), rows[0, item])
-    factor = 1 / (math.sqrt(length) * abs(lead))
-    for other in range(len(parts)):
-        parts[other] = 0.0
-    for row in range(len(rows)):
-        entries, mirror = rows[row], factor * (rows[row, item] if row else lead)
-        for other in range(len(parts)):
-            parts[other] += mirror * entries[other]
-    for row in range(len(rows)):
-        entries, mirror = rows[row], rows[row, item] if row else lead
-        for other in range(len(parts)):
-            entries[other] -= mirror * parts[other]
-    for other in range(len(parts)):
-        left = weights[other] - rows[0, other] ** 2
-        weights[other] = left if left > 1e-12 * weights[other] + 1e-15 else 0.0
-    weights[item] = 0.0
+    An item is proposed by the squared length of its row, and accepted by the share of that which
+    lies outside the rows drawn before (Barthelmé, Tremblay and Amblard 2023). It takes about
+    k·ln k proposals, and so reads few rows twice.
+    """
+    k = columns.shape[1]
+    lengths = np.einsum("ij,ij->i", columns, columns)
+    marks, basis, items, drawn = lengths.cumsum(), np.empty((k, k)), np.empty(k, np.int64), 0
+    for _ in range(_MOST_ROUNDS):
+        uniforms = rng.random((k * (2 + k.bit_length()), 2))
+        drawn = _accept(columns, lengths, marks, uniforms, basis, items, drawn, deadline_ns)
+        if drawn == k:
+            return items
+        if monotonic_ns() >= deadline_ns:
+            break
+    return None
 
 
 @jit
-def choose_items(rows: Floats, uniforms: Floats, deadline_ns: int) -> Rows:
-    """Draw one item for each of the orthonormal `rows`, which it overwrites. Fewer if late."""
-    k, n = rows.shape
-    weights, parts, items = np.zeros(n), np.empty(n), np.empty(k, np.int64)
-    for row in range(k):
-        for item in range(n):
-            weights[item] += rows[row, item] ** 2
-    for step in range(k):
-        if expired(deadline_ns):
-            return items[:step]
-        items[step] = _draw(weights, uniforms[step])
-        _remove(rows[step:], items[step], parts, weights)
-    return items
+def _accept(
+    columns: Floats,
+    lengths: Floats,
+    marks: Floats,
+    uniforms: Floats,
+    basis: Floats,
+    items: Rows,
+    drawn: int,
+    deadline_ns: int,
+) -> int:
+    """Go on from `drawn` items and their `basis`, with one proposal for each pair of `uniforms`."""
+    for trial in range(len(uniforms)):
+        item = min(np.searchsorted(marks, uniforms[trial, 0] * marks[-1], "right"), len(marks) - 1)
+        rest = basis[drawn]
+        for axis in range(len(rest)):
+            rest[axis] = columns[item, axis]
+        if _remove(rest, basis[:drawn]) > max(uniforms[trial, 1], 1e-12) * lengths[item]:
+            length = math.sqrt(_remove(rest, basis[:drawn]))  # twice, against rounding
+            for axis in range(len(rest)):
+                rest[axis] /= length
+            items[drawn] = item
+            drawn += 1
+        if drawn == len(items) or (trial % 8 == 0 and expired(deadline_ns)):
+            break
+    return drawn
+
+
+@summing
+def _remove(vector: Floats, basis: Floats) -> float:
+    """Take from `vector` its part along each row of `basis`. Returns its squared length then."""
+    for row in range(len(basis)):
+        direction, along = basis[row], 0.0
+        for axis in range(len(vector)):
+            along += direction[axis] * vector[axis]
+        for axis in range(len(vector)):
+            vector[axis] -= along * direction[axis]
+    length = 0.0
+    for axis in range(len(vector)):
+        length += vector[axis] ** 2
+    return length

@@ -2,7 +2,7 @@
 
 P(Y) = det L[Y] / Σ det L[Z] over the sets Z of the same size, with L as in `dpp`. It draws
 min(k, rank) items, orders them by score, and fills by score. With m = min(n, d), a draw takes
-O(n·d·m + n·k²) time and O(n·(d + k)) memory.
+O(n·d·m + k³·log k) time and O(n·(d + k)) memory.
 """
 
 import math
@@ -117,14 +117,12 @@ def _sample(
     # An item with no vector is an eigenvector by itself, whose eigenvalue is its weight.
     size = len(found.log_values)
     log_values = np.concatenate((found.log_values, log_weights[loners]))
-    uniforms = context.rng.random(len(log_values) + k)
-    chosen, log_total = choose_eigenvalues(log_values, k, uniforms[k:])
+    chosen, log_total = choose_eigenvalues(log_values, k, context.rng.random(len(log_values)))
     spanning = int(chosen.searchsorted(size))
     drawn, log_volume = loners[chosen[spanning:] - size], 0.0
     if spanning:
-        rows = np.ascontiguousarray(found.vectors(chosen[:spanning]))
-        items = choose_items(rows, uniforms, context.deadline_ns)
-        if len(items) < spanning:
+        columns = np.ascontiguousarray(found.vectors(chosen[:spanning]))
+        if (items := choose_items(columns, context.rng, context.deadline_ns)) is None:
             return None
         log_volume = np.linalg.slogdet(units[items] @ units[items].T)[1]
         drawn = np.concatenate((items, drawn))
@@ -134,7 +132,9 @@ def _sample(
 def _operations(n: int, d: int, k: int) -> int:
     """Roughly what a draw costs, in multiplications at the speed of a matrix product."""
     size = min(n, d)
-    return n * d * (size + k + 100) + 10 * size**3 + 10 * n * min(k, size) ** 2 + 1000 * n * k
+    return (
+        n * d * (size + k + 100) + 10 * size**3 + 50 * min(k, size) ** 3 + 2000 * (3 * n + size * k)
+    )
 
 
 def _beyond(units: Floats, shown: Floats) -> Floats:
