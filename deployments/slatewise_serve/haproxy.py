@@ -44,8 +44,6 @@ _GRPC_REFUSAL = (
     "status 200 hdr content-type application/grpc hdr grpc-status 8"
     f' hdr grpc-message "{OVERLOADED}"'
 )
-# Serve watches for a caller's going away with two more tasks a call, which outweigh a ranking lost.
-_NO_WATCH = "\n    http-request set-header x-request-disconnect-disabled ?1"
 
 
 def amended(template: str, environment: Mapping[str, str]) -> str:
@@ -64,9 +62,7 @@ def amended(template: str, environment: Mapping[str, str]) -> str:
     edits = {
         "{{ config.frontend_host }}": environment[HOST],
         "{{ config.grpc_frontend_host }}": environment[HOST],
-        "{{ healthz_rules|safe }}": "{{ healthz_rules|safe }}"
-        + _NO_WATCH
-        + rules("backends", _HTTP_REFUSAL),
+        "{{ healthz_rules|safe }}": "{{ healthz_rules|safe }}" + rules("backends", _HTTP_REFUSAL),
         "{{ grpc_healthz_rules|safe }}": "{{ grpc_healthz_rules|safe }}"
         + rules("grpc_backends", _GRPC_REFUSAL),
         # Serve turns "no replica is up" into a 500, which no client would try again.

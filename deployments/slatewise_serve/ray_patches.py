@@ -4,9 +4,12 @@ import logging
 import os
 import re
 import warnings
+from collections.abc import Collection
 from functools import partial, wraps
 from time import monotonic
 from typing import Any, cast
+
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from slatewise_serve import haproxy
 
@@ -57,6 +60,27 @@ def expose_grpc_deadline() -> None:
             self.slatewise_deadline = monotonic() + left_s
 
     _replace(RayServegRPCContext, "__init__", copy_with_deadline)
+
+
+def answer_directly(application: ASGIApp, paths: Collection[str]) -> None:
+    """Have this replica's HTTP server give calls for `paths` straight to `application`.
+
+    Serve's accounts of each call cost a fifth of the throughput, and on the launcher's node nothing
+    reads them. A replica that stops still finishes its calls, as its HTTP server waits for them.
+    """
+    from ray.serve._private import http_util
+
+    through_serve = _existing(http_util, "_apply_middlewares")
+
+    def with_short_cut(*arguments: object) -> ASGIApp:
+        usual: ASGIApp = through_serve(*arguments)
+
+        async def route(scope: Scope, receive: Receive, send: Send) -> None:
+            await (application if scope.get("path") in paths else usual)(scope, receive, send)
+
+        return route
+
+    _replace(http_util, "_apply_middlewares", with_short_cut)
 
 
 def nestable_ingress(replica: type) -> type:

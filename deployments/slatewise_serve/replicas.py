@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 from collections.abc import Awaitable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
@@ -19,13 +20,13 @@ from slatewise.contract.errors import RequestError
 from slatewise.contract.requests import FeedbackBatch, RecommendRequest, RerankRequest
 from slatewise.contract.settings import Settings
 from slatewise.pipeline.stages import StageHost
-from slatewise_serve import lanes, web
+from slatewise_serve import haproxy, lanes, web
 from slatewise_serve.access import Access
 from slatewise_serve.admission import Gate, patience_ms
 from slatewise_serve.hops import Answers, Call, RemoteStages
 from slatewise_serve.monitoring.meter import Meter
 from slatewise_serve.monitoring.totals import Totals
-from slatewise_serve.ray_patches import expose_grpc_deadline
+from slatewise_serve.ray_patches import answer_directly, expose_grpc_deadline
 from slatewise_serve.refusals import refusal_of
 from slatewise_serve.rpc.server import Rpc
 from slatewise_serve.scaling import Metered
@@ -97,6 +98,8 @@ class Ingress(Metered):
         if explorer:
             routes |= import_module("slatewise_serve.explorer").routes(self._pipeline)
         self._web, self._rpc = web.Web(routes, access), Rpc(self._service, access)
+        if haproxy.HOST in os.environ:  # on the launcher's node
+            answer_directly(self._web, routes)
         await self._warm_up(remote)
         self._totals = Totals(meter, "rerank", lambda: pipeline.snapshot, pipeline.ledger.stats)
 

@@ -1,5 +1,6 @@
 """`slatewise serve` as a user starts it, on one of two machines made of network namespaces."""
 
+import json
 import os
 import re
 import signal
@@ -7,7 +8,8 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
@@ -102,11 +104,13 @@ def test_by_default_nothing_leaves_the_machine_or_answers_another(machines, own_
 def test_on_another_address_only_the_front_door_opens_and_only_to_the_token(
     machines, unruly, tmp_path
 ):
-    """Also: a collector that never answers holds nothing up, and Ctrl-C ends a plugin in order."""
+    """Also: a deaf collector holds nothing up; Ctrl-C finishes calls and ends a plugin in order."""
     server, neighbour = machines
     closed, errors = tmp_path / "closed", tmp_path / "errors"
     failing = step("unruly", {"does": "raise", "on_close": str(closed)})
-    config = rewrite(tmp_path / "slatewise.yaml", pipelines={"default": route(failing)})
+    slow = step("unruly", {"does": "sleep", "seconds": 3})
+    pipelines = {"default": route(failing), "slow": route(slow)}
+    config = rewrite(tmp_path / "slatewise.yaml", pipelines=pipelines)
     command = [*server.enter, SLATEWISE, "serve", config, "--host", SERVER, "--port", "8100"]
     silent = {
         "OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318",
@@ -125,8 +129,14 @@ def test_on_another_address_only_the_front_door_opens_and_only_to_the_token(
         eventually(lambda: f"trace_id={traces[0]}" in errors.read_text())
         assert all(re.fullmatch("[0-9a-f]{32}", trace) for trace in traces)
 
+        body = json.dumps({"pipeline": "slow", "candidates": [{"id": "A", "score": 1}]})
+        with neighbour.here():
+            flying = HTTPConnection(SERVER, 8100)
+            flying.request("POST", "/v1/rerank", body, {"authorization": f"Bearer {TOKEN}"})
         began = time.monotonic()
         os.killpg(process.pid, signal.SIGINT)
+        with closing(flying):
+            assert json.load(flying.getresponse())["degraded"] is False
         process.wait(30)
         assert time.monotonic() - began < 15  # the exporter alone would try for longer
         errors.write_text("")  # the plugin's own traceback is there by design
