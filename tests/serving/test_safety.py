@@ -108,7 +108,7 @@ def test_on_another_address_only_the_front_door_opens_and_only_to_the_token(
     server, neighbour = machines
     closed, errors = tmp_path / "closed", tmp_path / "errors"
     failing = step("unruly", {"does": "raise", "on_close": str(closed)})
-    slow = step("unruly", {"does": "sleep", "seconds": 3})
+    slow = step("unruly", {"does": "sleep", "seconds": 3}, budget_ms=20_000)
     pipelines = {"default": route(failing), "slow": route(slow)}
     config = rewrite(tmp_path / "slatewise.yaml", pipelines=pipelines)
     command = [*server.enter, SLATEWISE, "serve", config, "--host", SERVER, "--port", "8100"]
