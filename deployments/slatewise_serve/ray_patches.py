@@ -1,5 +1,6 @@
 """Every private name of Ray that slatewise uses or replaces. Check each when Ray's pin moves."""
 
+import asyncio
 import logging
 import os
 import re
@@ -14,6 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from slatewise_serve import haproxy
 
 _LOOPBACK = "127.0.0.1"
+_MOST_DIRECT = 100
 _HARMLESS = re.compile(
     r"HTTPOptions\.host=|Proxy actor (readiness|reported not)|Failed to start .*Retrying"
 )
@@ -65,8 +67,9 @@ def expose_grpc_deadline() -> None:
 def answer_directly(application: ASGIApp, paths: Collection[str]) -> None:
     """Have this replica's HTTP server give calls for `paths` straight to `application`.
 
-    Serve's accounts of each call cost a fifth of the throughput, and on the launcher's node nothing
-    reads them. A replica that stops still finishes its calls, as its HTTP server waits for them.
+    Serve's accounts of each call cost a fifth of the throughput. Calls beyond `_MOST_DIRECT` at
+    once still go through them, and so meet Serve's limits. A replica that stops finishes its
+    calls, as its HTTP server waits for them.
     """
     from ray.serve._private import http_util
 
@@ -74,9 +77,13 @@ def answer_directly(application: ASGIApp, paths: Collection[str]) -> None:
 
     def with_short_cut(*arguments: object) -> ASGIApp:
         usual: ASGIApp = through_serve(*arguments)
+        places = asyncio.Semaphore(_MOST_DIRECT)
 
         async def route(scope: Scope, receive: Receive, send: Send) -> None:
-            await (application if scope.get("path") in paths else usual)(scope, receive, send)
+            if scope.get("path") not in paths or places.locked():
+                return await usual(scope, receive, send)
+            async with places:
+                return await application(scope, receive, send)
 
         return route
 

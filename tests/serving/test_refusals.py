@@ -1,6 +1,7 @@
 """Bad calls get a short answer that names the fault, and never a traceback."""
 
 import socket
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 import grpc
@@ -13,6 +14,7 @@ from slatewise.contract import limits
 from slatewise_serve.client import AccessError, Client, RequestError, UnavailableError
 from slatewise_serve.refusals import refusal_of
 from slatewise_serve.rpc import slatewise_pb2 as pb
+from tests.support.hosts import eventually
 from tests.support.needs import free_port
 
 ONE = {"id": "A", "score": 1}
@@ -129,3 +131,18 @@ def test_a_page_of_another_site_cannot_call_a_service_with_no_token(service, ori
 def test_the_client_says_when_nothing_answers(scheme):
     with Client(f"{scheme}://127.0.0.1:{free_port()}") as client, pytest.raises(UnavailableError):
         client.recommend()
+
+
+def test_a_crowd_of_unfinished_uploads_falls_under_serves_own_limits(service):
+    def through_serve():  # which names each call that it counts
+        return "x-request-id" in service.send("GET", "/healthz").headers
+
+    head = b"POST /v1/feedback HTTP/1.1\r\nhost: localhost\r\ncontent-length: 999999\r\n\r\n"
+    address = httpx.URL(service.http)
+    assert not through_serve()
+    with ExitStack() as uploads:
+        for _ in range(100):
+            upload = uploads.enter_context(socket.create_connection((address.host, address.port)))
+            upload.sendall(head + b" " * 100_000)
+        eventually(through_serve)
+    eventually(lambda: not through_serve())

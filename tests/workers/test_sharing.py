@@ -15,6 +15,7 @@ import uvloop
 
 from slatewise import Candidates
 from slatewise.workers.waiting import run_blocking
+from slatewise.workers.worker import Worker
 from tests.support.hosts import AMPLE_MS, SIX, alive, call, eventually, hosting, pid_of, within
 
 pytestmark = pytest.mark.usefixtures("unruly")
@@ -111,6 +112,20 @@ def test_cancelled_calls_neither_lose_nor_confuse_the_worker(host, drive):
     drive(cancelling())
 
 
+def test_ctrl_c_as_a_request_leaves_does_not_lend_its_worker_twice(host, monkeypatch):
+    send = Worker.send
+
+    def interrupted(worker, header):
+        send(worker, header)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Worker, "send", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            run_blocking(_nap(host, 0.2))
+    assert run_blocking(_last_of(host, 7)) == 7
+
+
 def test_threads_and_loops_at_once_each_get_their_own_answer(host):
     sizes = list(range(1, 100))
 
@@ -146,6 +161,7 @@ def test_a_forgotten_host_ends_its_workers():
 
 
 _PAUSED = """
+from slatewise.workers.worker import Worker
 from tests.support.hosts import call, hosting, pid_of
 with hosting(budget_ms=300, grace_ms=700, breaker={"failures": 2}) as host:
     pid = pid_of(host)

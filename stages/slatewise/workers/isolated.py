@@ -83,7 +83,8 @@ class IsolatedHost(Host):
             )
             if monotonic_ns() >= deadline:
                 raise TimeoutError
-            flight = self._launch(worker, header, len(candidates), context.k)
+            flight = self._watch(worker, len(candidates), context.k)
+            worker.send(header)
 
         def send_early(worker: Worker) -> bool:
             with suppress(Exception):  # it is met again in the call's own turn
@@ -91,11 +92,13 @@ class IsolatedHost(Host):
             return flight is not None
 
         try:
-            if worker := self._pool.take() or await self._next_free(deadline, send_early):
+            worker = self._pool.take() or await self._next_free(deadline, send_early)
+            if worker and not flight:
                 try:
                     send(worker)
                 except BaseException as error:
-                    self._pool.give(worker)
+                    if not flight:
+                        self._pool.give(worker)
                     if isinstance(error, TimeoutError):
                         return _UNSENT
                     raise
@@ -129,8 +132,8 @@ class IsolatedHost(Host):
             watch.hurry()
         return await self._pool.wait(deadline, use)
 
-    def _launch(self, worker: Worker, header: tuple[int, int], n: int, k: int) -> _Flight:
-        """Send the request. However its watch ends, the worker goes to the pool or the keeper."""
+    def _watch(self, worker: Worker, n: int, k: int) -> _Flight:
+        """Expect an answer. However the watch ends, the worker goes to the pool or the keeper."""
         sent = monotonic_ns()
 
         def read() -> replies.Reply | None:
@@ -155,7 +158,6 @@ class IsolatedHost(Host):
 
         self._watches[worker] = watch = Watch(worker.channel.fileno(), worker.receive, hand_over)
         flight = _Flight(sent, watch)
-        worker.send(header)
         return flight
 
     async def _answer(self, flight: _Flight, deadline: int) -> Answer:

@@ -61,7 +61,11 @@ class Pool:
             if turn is None or turn.thread != threading.get_ident():
                 self._lend(worker, turn)
                 return
-        turn.set_result(None if turn.use(worker) else worker)
+        taken = False
+        try:
+            taken = turn.use(worker)
+        finally:
+            turn.set_result(None if taken else worker)
 
     def add(self, worker: Worker) -> None:
         """Take in a newly started worker."""
