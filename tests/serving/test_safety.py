@@ -17,7 +17,7 @@ import pytest
 
 from slatewise.contract.settings import Settings
 from slatewise_serve.access import Access, is_loopback
-from slatewise_serve.ports import reserved
+from slatewise_serve.ports import RAYS_OWN, reserved
 from slatewise_serve.refusals import AccessError
 from slatewise_tools import log
 from tests.support.hosts import eventually
@@ -179,6 +179,20 @@ def test_a_reserved_port_goes_to_no_other_socket_but_a_server_may_ask_for_it():
         assert address not in {any_port() for _ in range(100_000)}
         with socket.create_server(address), socket.create_connection(address) as call:
             assert call.getpeername() == address
+
+
+def test_no_port_is_reserved_that_ray_will_ask_for_by_number():
+    from ray._private.ray_constants import DEFAULT_DASHBOARD_AGENT_LISTEN_PORT
+    from ray.autoscaler._private.constants import AUTOSCALER_METRIC_PORT
+    from ray.dashboard.consts import DASHBOARD_METRIC_PORT
+
+    def one():
+        with reserved("127.0.0.1") as (_, port):
+            return port
+
+    fixed = {AUTOSCALER_METRIC_PORT, DASHBOARD_METRIC_PORT, DEFAULT_DASHBOARD_AGENT_LISTEN_PORT}
+    assert fixed == set(RAYS_OWN)
+    assert fixed.isdisjoint(one() for _ in range(50_000))
 
 
 def test_a_bad_config_stops_the_start_with_its_own_message(tmp_path):
