@@ -138,11 +138,11 @@ def test_a_crowd_of_unfinished_uploads_falls_under_serves_own_limits(service):
         return "x-request-id" in service.send("GET", "/healthz").headers
 
     head = b"POST /v1/feedback HTTP/1.1\r\nhost: localhost\r\ncontent-length: 999999\r\n\r\n"
-    address = httpx.URL(service.http)
+    url = urlsplit(service.http)
     assert not through_serve()
     with ExitStack() as uploads:
         for _ in range(100):
-            upload = uploads.enter_context(socket.create_connection((address.host, address.port)))
+            upload = uploads.enter_context(socket.create_connection((url.hostname, url.port)))
             upload.sendall(head + b" " * 100_000)
         eventually(through_serve)
     eventually(lambda: not through_serve())

@@ -161,7 +161,6 @@ def test_a_forgotten_host_ends_its_workers():
 
 
 _PAUSED = """
-from slatewise.workers.worker import Worker
 from tests.support.hosts import call, hosting, pid_of
 with hosting(budget_ms=300, grace_ms=700, breaker={"failures": 2}) as host:
     pid = pid_of(host)

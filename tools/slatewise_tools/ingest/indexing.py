@@ -39,7 +39,7 @@ def save_index(draft: Draft, progress: Callable[[str], object]) -> None:
     if len(rows) * vectors.shape[1] <= _EXACT_UP_TO or len(rows) < 2 * _CHECKED_COUNTS[-1]:
         return
     progress(f"Clustering {len(rows):,} vectors")
-    build = _Build(vectors, rows)
+    build = _Build(vectors, draft.load("items.lengths")[:-1], rows)
     return_memory()
     progress("Tuning the index")
     tuning, checking = build.queries(user_vectors), build.queries(user_vectors)
@@ -70,10 +70,10 @@ def save_index(draft: Draft, progress: Callable[[str], object]) -> None:
 class _Build:
     """The division of the vectors at `rows` into lists. No copy of all vectors is ever made."""
 
-    def __init__(self, vectors: Vectors, rows: Rows) -> None:
+    def __init__(self, vectors: Vectors, lengths: Vectors, rows: Rows) -> None:
         import faiss
 
-        self._vectors, self._rows, self._lengths = vectors, rows, lengths_of(vectors)
+        self._vectors, self._rows, self._lengths = vectors, rows, lengths
         self._rng = np.random.default_rng(0)
         self._typical = np.median(self._lengths[rows])
         count, dimension = int(2 * len(rows) ** 0.5), vectors.shape[1]
