@@ -4,6 +4,7 @@ from typing import Any
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from slatewise.contract import limits
@@ -36,7 +37,8 @@ class Cells:
         """In a `european` file, separated by semicolons, 1.234 may well be a thousand and more."""
         self._db, self._cell, self._name = db, f"c{at}", name
         self._reading, self._european = reading, european
-        self._values = f"(select if(lower(c{at}) in {_ABSENT}, null, c{at}) as v from kept)"
+        value = f"if(lower(c{at}) in {_ABSENT}, null, c{at})"
+        self._values = f"(select position, {value} as v from kept)"
 
     def kind(self) -> str:
         """What the cells hold: "number", "boolean", "date" or "text"."""
@@ -109,8 +111,8 @@ class Cells:
             several = f"coalesce(if({is_array}, {array}, null), {several})"
         cleaned = f"list_filter(list_transform({several}, lambda x: trim(x)), lambda x: x != '')"
         distinct = "list_filter(l, lambda x, i: list_position(l, x) = i)"
-        query = f"select {distinct} from (select {cleaned} as l from kept)"
-        lists = self._db.sql(query).to_arrow_table().column(0).combine_chunks()
+        split = f"(select position, {cleaned} as l from kept)"
+        lists = in_order(self._db, distinct, split).combine_chunks()
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         if lengths.max() > limits.LABELS_PER_ITEM:
             raise InputError(
@@ -148,17 +150,25 @@ class Cells:
     def _floats(self, expression: str, expected: str, fix: str) -> Floats:
         # Infinity marks a cell that is filled but could not be read.
         number = f"if(v is null, 'nan', coalesce({expression}, 'inf'))::double"
-        table = self._db.sql(f"select {number} from {self._values}").to_arrow_table()
-        floats: Floats = table.column(0).to_numpy()
+        floats: Floats = in_order(self._db, number, self._values).to_numpy()
         if len(bad := np.flatnonzero(np.isinf(floats))):
             [(value, key)] = self._db.execute(
-                f"select {self._cell}, key from kept limit 1 offset $1", [int(bad[0])]
+                f"select {self._cell}, key from kept order by position limit 1 offset $1",
+                [int(bad[0])],
             ).fetchall()
             raise InputError(
                 f"{value[:60]!r} in the column {self._name!r} (at id {key!r}) is not {expected}; "
                 f"{fix}, or keep an attribute as it is with --text '{self._name}'"
             )
         return floats
+
+
+def in_order(db: duckdb.DuckDBPyConnection, expression: str, rows: str) -> pa.ChunkedArray:
+    """A value for each of `rows`, in the file's order, which any join would lose.
+
+    DuckDB makes joins of its own, as of a long IN list.
+    """
+    return db.sql(f"select {expression} from {rows} order by position").to_arrow_table().column(0)
 
 
 def vector_sql(cell: str, is_list: bool) -> str:

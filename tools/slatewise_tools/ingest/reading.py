@@ -16,13 +16,14 @@ from slatewise.contract import limits
 from slatewise.contract.columns import TITLE, VECTOR, Column, Keys, Rows, Vectors
 from slatewise.contract.errors import InputError
 from slatewise_tools.ingest import names
-from slatewise_tools.ingest.cells import Cells, vector_sql
+from slatewise_tools.ingest.cells import Cells, in_order, vector_sql
 from slatewise_tools.ingest.files import File
 from slatewise_tools.ingest.options import FileReport, Reading
 from slatewise_tools.ingest.tables import keys_from, return_memory, strings_of
 from slatewise_tools.ingest.writing import RESERVED, checked_vectors
 
 _BATCH = 8_192
+_POSITION = "row_number() over () - 1 as position"
 
 
 class Entities(NamedTuple):
@@ -111,7 +112,7 @@ class _Table:
         cells = ", ".join(f"{self._as_text(at)} as c{at}" for at in held)
         db.execute(
             f"""create table kept as select *, c{self._ids[0]} as key
-            from (select row_number() over () - 1 as position, {cells} from file)"""
+            from (select {_POSITION}, {cells} from file)"""
         )
         file.count_malformed(report)
         self._read = len(self.column("position"))
@@ -143,7 +144,7 @@ class _Table:
         return column
 
     def column(self, cell: str) -> pa.ChunkedArray:
-        return self.db.sql(f"select {cell} from kept").to_arrow_table().column(0)
+        return in_order(self.db, cell, "kept")
 
     def cells(self, name: str) -> Cells:
         at = self.positions[name]
@@ -180,12 +181,13 @@ class _Table:
 
     def vectors(self, keys: Keys, kept: Rows) -> Vectors | None:
         """The vectors of the `kept` rows, or None if no row has one."""
-        at, matrix, start = self.positions[VECTOR], None, 0
+        at, matrix = self.positions[VECTOR], None
         row_of = np.full(self._read, -1)
         row_of[kept] = np.arange(len(keys))
-        query = f"select {vector_sql(f'c{at}', self._types[at].endswith(']'))} from file"
+        vector = vector_sql(f"c{at}", self._types[at].endswith("]"))
+        query = f"select {vector}, position from (select {_POSITION}, c{at} from file)"
         for batch in self.db.sql(query).to_arrow_reader(_BATCH):
-            rows, start = row_of[start : start + len(batch)], start + len(batch)
+            rows = row_of[batch[1].to_numpy()]
             lengths = pc.list_value_length(batch[0]).fill_null(0).to_numpy()
             if not (wanted := (rows >= 0) & (lengths > 0)).any():
                 continue
