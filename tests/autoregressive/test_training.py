@@ -1,3 +1,6 @@
+from random import Random
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.special import expit, logit
@@ -26,7 +29,10 @@ def trainers_on_top(shop, settings, folder, **behaviour):
     return counts[counts[:, 0] == 5, 1]
 
 
-def test_it_learns_not_to_follow_one_pair_of_trainers_with_four_more(shop, tmp_path):
+def test_it_learns_not_to_follow_one_pair_of_trainers_with_four_more(shop, tmp_path, monkeypatch):
+    # Requests that set a seed stay out of training, so the pipeline's own source is seeded.
+    seeded = SimpleNamespace(urandom=Random(0).randbytes)
+    monkeypatch.setattr("slatewise.pipeline.pipeline.os", seeded)
     settings = config(shop, default=pipeline(step("explore", share=0.3), candidates=300))
     tired = trainers_on_top(shop, settings, tmp_path / "tired", tiring=0.8)
     tireless = trainers_on_top(shop, settings, tmp_path / "tireless", tiring=0)
